@@ -1,0 +1,1 @@
+"""Signal processing that has no weights."""
