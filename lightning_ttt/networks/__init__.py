@@ -1,0 +1,1 @@
+"""The networks and their losses, as plain ``nn.Module``s and functions."""
