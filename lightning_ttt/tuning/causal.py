@@ -1,0 +1,158 @@
+"""What the causal schedules share: conceal a block, learn from it, and go on."""
+
+import math
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_ttt.arrays import Counts, Flags, Samples
+from lightning_ttt.backbones import Backbone
+from lightning_ttt.backbones.playback import Playback, chunk_packets
+from lightning_ttt.packets import Clip, PacketFormat, run_lengths
+from lightning_ttt.tuning.holdout import Selection
+from lightning_ttt.tuning.report import Report
+from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
+from lightning_ttt.tuning.splitting import Example, examples_hiding, hold_out
+from lightning_ttt.tuning.tuner import Snapshot, load_snapshot
+from lightning_ttt.tuning.windows import Windows
+
+_BURSTS_REMEMBERED = 200
+_WARM_UP_STEPS = 10
+
+
+@dataclass(frozen=True)
+class History:
+    """The recent past, which is all that a causal schedule may learn from.
+
+    Attributes:
+        clip: The latest packets, a bounded number.
+        held: Flags for those in the holdout.
+        newest: The index at which the latest block starts.
+        bursts: The lengths of the latest runs of lost packets.
+    """
+
+    clip: Clip
+    held: Flags
+    newest: int
+    bursts: Counts
+
+    @property
+    def pool(self) -> Flags:
+        return ~self.clip.lost & ~self.held
+
+    def in_newest(self, flags: Flags) -> Flags:
+        return flags & (np.arange(len(flags)) >= self.newest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CausalSchedule(Schedule):
+    """A schedule that learns between blocks. A subclass says which batches to step on.
+
+    Args:
+        block_seconds: Audio between two choices of weights, rounded to a multiple of about 0.2 s.
+        holdout_packets: How many of the latest held-out packets judge the weights.
+    """
+
+    block_seconds: float = 1.0
+    holdout_packets: int = 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_positive("block_seconds", "holdout_packets")
+
+    @property
+    def causal(self) -> bool:
+        return True
+
+    @property
+    def memory_seconds(self) -> float:
+        """How much audio before the latest block :meth:`batches` draws on."""
+        return 0.0
+
+    @abstractmethod
+    def default_lr(self, backbone: Backbone) -> float:
+        """The learning rate, where none is given."""
+
+    @abstractmethod
+    def batches(
+        self, backbone: Backbone, history: History, rng: np.random.Generator
+    ) -> Iterator[list[Example]]:
+        """The batches to step on, now that a block has ended. They hide pool packets only."""
+
+    def block_packets(self, packet_format: PacketFormat) -> int:
+        chunk = chunk_packets(packet_format)
+        return chunk * max(1, round(packet_format.packets_in(self.block_seconds) / chunk))
+
+    def run(self, job: Job) -> Samples:
+        clip, block = job.clip, self.block_packets(job.clip.format)
+        playback = Playback(job.backbone, clip)
+        learner = Learner(self, job.backbone, job.report, job.rng, job.warm_start)
+        for stop in range(block, len(clip.whole_packets().lost) + 1, block):
+            playback.play(stop)
+            learner.observe(clip.packets(stop - block, stop), newest=block)
+            if learner.learn():
+                job.watch(job.report.steps, learner.tuner.snapshot())
+            job.progress(stop / len(clip.lost))
+        if not job.report.holdout:
+            job.report.note = "not tuned: the received audio is too short or too silent to split"
+        return playback.finish()
+
+
+class Learner:
+    """Tunes a copy of ``backbone`` block by block, and puts the holdout's choice into ``backbone``.
+
+    Its memory does not grow with the number of blocks, except for the curves in ``report``.
+    """
+
+    def __init__(
+        self,
+        schedule: CausalSchedule,
+        backbone: Backbone,
+        report: Report,
+        rng: np.random.Generator,
+        warm_start: Snapshot | None = None,
+    ) -> None:
+        self._schedule, self._backbone, self._report, self._rng = schedule, backbone, report, rng
+        self._student = working_copy(backbone)
+        load_snapshot(self._student, warm_start or {})
+        self.tuner = schedule.tuner(self._student, schedule.default_lr(backbone))
+        self._selection = Selection(backbone, report, schedule.holdout_packets)
+        self._bursts: deque[int] = deque(maxlen=_BURSTS_REMEMBERED)
+        self._history: History | None = None
+
+    def observe(self, block: Clip, newest: int, follows_on: bool = True) -> None:
+        """Take in whole packets, of which the last ``newest`` are to be learnt from.
+
+        ``follows_on`` is False if packets before them were skipped.
+        """
+        self._bursts.extend(run_lengths(block.lost).tolist())
+        bursts = np.array(self._bursts, np.int64)
+        held = hold_out(block, self._schedule.holdout, bursts, self._rng)
+        clip = block
+        if self._history and follows_on:
+            kept = self._backbone.layout(block.format).before
+            kept += block.format.packets_in(self._schedule.memory_seconds)
+            past = self._history.clip.packets(max(0, len(self._history.held) - kept))
+            clip, held = Clip.joined((past, block)), np.append(self._history.held[-kept:], held)
+        self._history = History(clip, held, len(held) - newest, bursts)
+
+    def learn(self) -> bool:
+        """Step on the latest block, then choose weights. Return whether the holdout could."""
+        history, student, tuner = self._history, self._student, self.tuner
+        assert history is not None
+        clip, layout = history.clip, student.layout(history.clip.format)
+        new_held = history.in_newest(history.held)
+        self._selection.hold(clip, examples_hiding(new_held, layout, len(clip.audio), self._rng))
+        for examples in self._schedule.batches(student, history, self._rng):
+            loss = Windows.cut(student, clip, examples, barred=history.held).loss(student)
+            tuner.step(loss, min(1, (tuner.steps + 1) / _WARM_UP_STEPS))
+            self._report.losses.append(loss.item())
+        self._report.steps, self._report.nonfinite_steps = tuner.steps, tuner.nonfinite_steps
+        if not self._selection.can_choose:
+            return False
+        if self._selection.challenge(student, tuner) == math.inf:
+            tuner.restore(dict(self._backbone.named_parameters()))
+        return True
