@@ -33,15 +33,19 @@ class TuningHints:
         lr: The learning rate for a full batch.
         batch_size: Windows in a batch.
         windows_per_second: Training windows to spend on each second of audio.
+        most_folds: The pool is dealt into no more folds than this, however rare the losses.
         parameters: Which to tune: ``"all"``, ``"norm"``, or names and patterns.
         bfloat16: Whether gradient steps may use it, on a processor that has it.
+        off_grid: Whether training windows may start, and so lose samples, in mid-packet.
     """
 
     lr: float = 1e-3
     batch_size: int = 8
     windows_per_second: float = 40.0
+    most_folds: int = 10
     parameters: str | Sequence[str] = "all"
     bfloat16: bool = False
+    off_grid: bool = False
 
 
 class Stream(Protocol):

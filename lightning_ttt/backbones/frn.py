@@ -150,7 +150,8 @@ class FRNBackbone(Backbone):
     """FRN at the audio's own rate, whatever that is. Its latency is less than one frame."""
 
     name = "frn"
-    hints = TuningHints(lr=3e-4, batch_size=8, windows_per_second=40, bfloat16=True)
+    # Few folds put more gaps into each window, and pretraining has met channels that bad.
+    hints = TuningHints(lr=6e-4, windows_per_second=80, most_folds=4, bfloat16=True, off_grid=True)
 
     def __init__(self, settings: FRNSettings, raw_output: bool = False) -> None:
         super().__init__()

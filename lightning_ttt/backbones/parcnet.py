@@ -150,7 +150,9 @@ class PARCnetBackbone(Backbone):
 
     name = "parcnet"
     # Tuning the encoder too takes half as long again, and gains nothing.
-    hints = TuningHints(7e-4, 8, 80, ("bottleneck", "decoder", "head"), bfloat16=True)
+    hints = TuningHints(
+        lr=7e-4, windows_per_second=80, parameters=("bottleneck", "decoder", "head"), bfloat16=True
+    )
 
     def __init__(self, settings: PARCnetSettings) -> None:
         super().__init__()

@@ -13,6 +13,11 @@ from lightning_ttt.tuning.causal import CausalSchedule, History
 from lightning_ttt.tuning.splitting import Example, fold_count, fold_examples
 
 
+_EARLIER_SHARE = 0.75
+# Scoring the holdout after every block takes the rest of the time that Folds spends on steps.
+_PACE = 0.6
+
+
 @dataclass(frozen=True, kw_only=True)
 class BlockReplay(CausalSchedule):
     """Emit a block, then replay it with runs of packets hidden. New weights serve later blocks.
@@ -24,8 +29,8 @@ class BlockReplay(CausalSchedule):
     Args:
         epochs: Passes over each block. By default the backbone sets the pace.
         batch_size: Windows in a step. By default the backbone's choice.
-        earlier_seconds: Half of each batch comes from this much audio before the block, so that
-            the weights follow the speaker and not just the last word.
+        earlier_seconds: Three quarters of each batch come from this much audio before the block,
+            so that the weights follow the speaker and not just the last word.
     """
 
     epochs: float | None = None
@@ -43,14 +48,14 @@ class BlockReplay(CausalSchedule):
         return self.earlier_seconds
 
     def default_lr(self, backbone: Backbone) -> float:
-        # The rate never decays here, so it is the mean of the one in Folds.
-        return backbone.hints.lr / 2
+        return backbone.hints.lr
 
     def batches(
         self, backbone: Backbone, history: History, rng: np.random.Generator
     ) -> Iterator[list[Example]]:
         clip, layout = history.clip, backbone.layout(history.clip.format)
-        folds, newest = fold_count(clip.lost), history.in_newest(history.pool)
+        folds = fold_count(clip.lost, backbone.hints.most_folds)
+        newest = history.in_newest(history.pool)
         if not newest.any():
             return
 
@@ -60,12 +65,17 @@ class BlockReplay(CausalSchedule):
 
         size = self.batch_size or backbone.hints.batch_size
         earlier = history.pool & ~newest
-        old_count = size // 2 if self.earlier_seconds and earlier.any() else 0
+        old_count = int(size * _EARLIER_SHARE) if self.earlier_seconds and earlier.any() else 0
         if self.epochs:
             epoch = len(fold_examples(clip, newest, folds, history.bursts, layout, rng))
             steps = self.epochs * epoch / (size - old_count)
         else:
-            steps = backbone.hints.windows_per_second * clip.packets(history.newest).seconds / size
+            steps = (
+                _PACE
+                * backbone.hints.windows_per_second
+                * clip.packets(history.newest).seconds
+                / size
+            )
         new, old = endless(newest), endless(earlier)
         for _ in range(math.ceil(steps)):
             yield [*islice(new, size - old_count), *islice(old, old_count)]

@@ -16,11 +16,13 @@ from lightning_ttt.tuning.holdout import Selection
 from lightning_ttt.tuning.report import Report
 from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
 from lightning_ttt.tuning.splitting import Example, examples_hiding, hold_out
-from lightning_ttt.tuning.tuner import Snapshot, load_snapshot
+from lightning_ttt.tuning.tuner import Snapshot, load_snapshot, take_snapshot
 from lightning_ttt.tuning.windows import Windows
 
 _BURSTS_REMEMBERED = 200
 _WARM_UP_STEPS = 10
+# The average spans about the latest quarter of the steps, and at most some hundreds.
+_RECENCY, _SLOWEST_BLEND = 3, 1 / 300
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class CausalSchedule(Schedule):
             playback.play(stop)
             learner.observe(clip.packets(stop - block, stop), newest=block)
             if learner.learn():
-                job.watch(job.report.steps, learner.tuner.snapshot())
+                job.watch(job.report.steps, take_snapshot(learner.challenger))
             job.progress(stop / len(clip.lost))
         if not job.report.holdout:
             job.report.note = "not tuned: the received audio is too short or too silent to split"
@@ -118,7 +120,9 @@ class Learner:
         self._schedule, self._backbone, self._report, self._rng = schedule, backbone, report, rng
         self._student = working_copy(backbone)
         load_snapshot(self._student, warm_start or {})
-        self.tuner = schedule.tuner(self._student, schedule.default_lr(backbone))
+        # The rate cannot decay in a call of unknown length. Averaging quiets the weights instead.
+        self.challenger = working_copy(self._student)
+        self._tuner = schedule.tuner(self._student, schedule.default_lr(backbone))
         self._selection = Selection(backbone, report, schedule.holdout_packets)
         self._bursts: deque[int] = deque(maxlen=_BURSTS_REMEMBERED)
         self._history: History | None = None
@@ -133,7 +137,7 @@ class Learner:
         held = hold_out(block, self._schedule.holdout, bursts, self._rng)
         clip = block
         if self._history and follows_on:
-            kept = self._backbone.layout(block.format).before
+            kept = self._backbone.layout(block.format).before + 1
             kept += block.format.packets_in(self._schedule.memory_seconds)
             past = self._history.clip.packets(max(0, len(self._history.held) - kept))
             clip, held = Clip.joined((past, block)), np.append(self._history.held[-kept:], held)
@@ -141,18 +145,22 @@ class Learner:
 
     def learn(self) -> bool:
         """Step on the latest block, then choose weights. Return whether the holdout could."""
-        history, student, tuner = self._history, self._student, self.tuner
+        history, student, tuner = self._history, self._student, self._tuner
         assert history is not None
         clip, layout = history.clip, student.layout(history.clip.format)
         new_held = history.in_newest(history.held)
         self._selection.hold(clip, examples_hiding(new_held, layout, len(clip.audio), self._rng))
         for examples in self._schedule.batches(student, history, self._rng):
-            loss = Windows.cut(student, clip, examples, barred=history.held).loss(student)
+            loss = Windows.cut(student, clip, examples, history.held, self._rng).loss(student)
             tuner.step(loss, min(1, (tuner.steps + 1) / _WARM_UP_STEPS))
+            tuner.blend_into(
+                self.challenger, max(_RECENCY / (tuner.steps + _RECENCY), _SLOWEST_BLEND)
+            )
             self._report.losses.append(loss.item())
         self._report.steps, self._report.nonfinite_steps = tuner.steps, tuner.nonfinite_steps
         if not self._selection.can_choose:
             return False
-        if self._selection.challenge(student, tuner) == math.inf:
+        if self._selection.challenge(self.challenger, tuner) == math.inf:
             tuner.restore(dict(self._backbone.named_parameters()))
+            load_snapshot(self.challenger, take_snapshot(student))
         return True

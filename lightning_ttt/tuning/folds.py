@@ -10,7 +10,7 @@ from lightning_ttt.packets import run_lengths
 from lightning_ttt.tuning.holdout import Selection
 from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
 from lightning_ttt.tuning.splitting import examples_hiding, fold_count, fold_examples, hold_out
-from lightning_ttt.tuning.tuner import load_snapshot
+from lightning_ttt.tuning.tuner import load_snapshot, take_snapshot
 from lightning_ttt.tuning.windows import Windows
 
 _MOST_HELD_PACKETS = 400
@@ -29,7 +29,8 @@ class Folds(Schedule):
         epochs: A budget in passes over the folds.
         steps: A budget in gradient steps. With neither budget, it grows with the recording's
             length, at a pace that the backbone sets.
-        folds: By default, as many as make the hidden packets as dense as the real losses.
+        folds: By default, as many as make the hidden packets as dense as the real losses, up
+            to a limit that the backbone sets.
         batch_size: Windows in a step. By default the backbone's choice.
         snapshots: How many times to score the weights on the holdout.
     """
@@ -74,7 +75,7 @@ class Folds(Schedule):
         if job.warm_start:
             load_snapshot(student, job.warm_start)
             selection.challenge(student, tuner)
-        folds = self.folds or fold_count(clip.lost)
+        folds = self.folds or fold_count(clip.lost, hints.most_folds)
         epochs = (fold_examples(clip, pool, folds, bursts, layout, job.rng) for _ in count())
         first_epoch = next(epochs)
         examples = chain(first_epoch, chain.from_iterable(epochs))
@@ -89,13 +90,13 @@ class Folds(Schedule):
         )
         checkpoints = {math.ceil(steps * (i + 1) / self.snapshots) for i in range(self.snapshots)}
         for step in range(1, steps + 1):
-            batch = Windows.cut(student, clip, list(islice(examples, batch_size)), barred=held)
+            batch = Windows.cut(student, clip, list(islice(examples, batch_size)), held, job.rng)
             loss = batch.loss(student)
             tuner.step(loss, _lr_scale(step, steps))
             job.report.losses.append(loss.item())
             if step in checkpoints:
                 selection.challenge(student, tuner)
-                job.watch(tuner.steps, tuner.snapshot())
+                job.watch(tuner.steps, take_snapshot(student))
             job.progress(step / steps)
         return None
 

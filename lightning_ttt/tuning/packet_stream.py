@@ -38,7 +38,7 @@ class PacketStream(CausalSchedule):
 
     def default_lr(self, backbone: Backbone) -> float:
         # One packet's gradient is far noisier than a batch's.
-        return backbone.hints.lr / 6
+        return backbone.hints.lr / 4
 
     def batches(
         self, backbone: Backbone, history: History, rng: np.random.Generator

@@ -10,7 +10,7 @@ from lightning_ttt.packets import Clip
 
 # Longer bursts cannot be predicted, and hiding them would use up the pool.
 _LONGEST_HIDDEN_SECONDS = 0.12
-_FEWEST_FOLDS, _MOST_FOLDS = 3, 10
+_FEWEST_FOLDS = 3
 
 
 def _deal(clip: Clip, hands: int, bursts: Counts, rng: np.random.Generator) -> Counts:
@@ -30,9 +30,9 @@ def hold_out(clip: Clip, share: float, bursts: Counts, rng: np.random.Generator)
     return (_deal(clip, round(1 / share), bursts, rng) == 0) & ~clip.lost
 
 
-def fold_count(lost: Flags) -> int:
+def fold_count(lost: Flags, most: int) -> int:
     """As many folds as make each about as dense as the real losses."""
-    return int(np.clip(round((~lost).sum() / max(1, lost.sum())), _FEWEST_FOLDS, _MOST_FOLDS))
+    return int(np.clip(round((~lost).sum() / max(1, lost.sum())), _FEWEST_FOLDS, most))
 
 
 @dataclass(frozen=True)

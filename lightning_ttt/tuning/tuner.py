@@ -42,6 +42,10 @@ def _matches(module: nn.Module, name: str, pattern: str) -> bool:
     return pattern == "all" or fnmatchcase(f".{name}.", f"*.{pattern}.*")
 
 
+def take_snapshot(module: nn.Module) -> Snapshot:
+    return {name: parameter.detach().clone() for name, parameter in module.named_parameters()}
+
+
 @torch.no_grad()
 def load_snapshot(module: nn.Module, snapshot: Snapshot) -> None:
     for name, parameter in module.named_parameters():
@@ -86,8 +90,12 @@ class Tuner:
             self.nonfinite_steps += 1
         self._optimizer.zero_grad()
 
-    def snapshot(self) -> Snapshot:
-        return {name: parameter.detach().clone() for name, parameter in self._parameters.items()}
+    @torch.no_grad()
+    def blend_into(self, average: nn.Module, share: float) -> None:
+        """Move a copy of the module that share of the way towards the tuned weights."""
+        for name, parameter in average.named_parameters():
+            if name in self._parameters:
+                parameter.lerp_(self._parameters[name], share)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot, and forget the momentum that led away from it."""

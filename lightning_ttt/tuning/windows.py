@@ -41,35 +41,46 @@ class Windows:
 
     @classmethod
     def cut(
-        cls, backbone: Backbone, clip: Clip, examples: Sequence[Example], barred: Flags
+        cls,
+        backbone: Backbone,
+        clip: Clip,
+        examples: Sequence[Example],
+        barred: Flags,
+        rng: np.random.Generator | None = None,
     ) -> "Windows":
-        """Cut the examples from a clip of whole packets. ``barred`` packets are never targets."""
+        """Cut the examples from a clip of whole packets. ``barred`` packets are never targets.
+
+        With ``rng``, and a backbone that allows it, each window and its hidden runs slide back by
+        a random part of a packet. No gap is then seen twice, which holds off overfitting.
+        """
         layout, size = backbone.layout(clip.format), clip.format.packet_size
-        index = np.array([e.start for e in examples])[:, None] + np.arange(layout.packets)
-        before_start, after_end = index < 0, index >= len(clip.lost)
-        index = index.clip(0, len(clip.lost) - 1)
-        channel = np.array([e.channel for e in examples])[:, None]
-        audio = clip.audio.reshape(len(clip.audio), -1, size)[channel, index]
+        starts = size * np.array([example.start for example in examples])
+        if rng and backbone.hints.off_grid:
+            starts -= rng.integers(size, size=len(starts))
+        index = starts[:, None] + np.arange(layout.packets * size)
+        before_start, after_end = index < 0, index >= clip.audio.shape[1]
+        index = index.clip(0, clip.audio.shape[1] - 1)
+        audio = clip.audio[[[example.channel] for example in examples], index]
 
-        hidden = np.stack([e.hidden for e in examples])
+        hidden = clip.format.per_sample(np.stack([example.hidden for example in examples]))
         asked = np.zeros_like(hidden)
-        span = slice(layout.before, layout.before + layout.span)
+        span = slice(layout.before * size, (layout.before + layout.span) * size)
         asked[:, span] = hidden[:, span]
-        missing = (clip.lost[index] & ~before_start) | hidden | after_end
-        usable = (asked | ~missing) & ~barred[index] & ~before_start
-
-        def samples(flags: Flags) -> Tensor:
-            return torch.from_numpy(clip.format.per_sample(flags))
+        packet = index // size
+        lost = (clip.lost[packet] & ~before_start) | after_end
+        missing = lost | hidden
+        usable = (asked | ~hidden) & ~(lost | barred[packet] | before_start)
 
         def only(flags: Flags) -> Tensor:
-            return torch.from_numpy(np.where(flags[..., None], audio, np.float32(0))).flatten(1)
+            return torch.from_numpy(np.where(flags, audio, np.float32(0)))
 
-        inputs = backbone.prepare(only(~missing & ~before_start), samples(missing), clip.format)
+        seen = only(~missing & ~before_start)
+        inputs = backbone.prepare(seen, torch.from_numpy(missing), clip.format)
         return cls(
             inputs=tuple(tensor.to(backbone.device) for tensor in inputs),
             target=only(usable).to(backbone.device),
-            usable=samples(usable).to(backbone.device),
-            asked=samples(asked).to(backbone.device),
+            usable=torch.from_numpy(usable).to(backbone.device),
+            asked=torch.from_numpy(asked).to(backbone.device),
             format=clip.format,
         )
 
