@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from lightning_ttt.arrays import Flags, Samples
 from lightning_ttt.backbones.base import Backbone, Layout, TuningHints
+from lightning_ttt.dsp.band_guard import BandGuard
 from lightning_ttt.dsp.spectral_frames import Frames, RunningSTFT, reflect_end
 from lightning_ttt.networks.frn import FRNNetwork, FRNState
 from lightning_ttt.networks.losses import compressed_spectral_error, frn_spectral_loss
@@ -22,6 +23,7 @@ _ENVELOPE_UPDATE = 0.85
 _ENVELOPE_DECAY = 0.1
 # Whitening stops short of flat, so that the network still sees where the formants are.
 _WHITENING = 0.7
+_GUARD_FRAMES = 80  # intact ones, before a band counts as empty
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class _Run:
         fade = round(_FADE_SECONDS * packet_format.sample_rate)
         self._fade = min(fade, packet_format.packet_size, self.hop)
         self._stft = RunningSTFT(self.hop, batch, backbone.device)
+        self._guard = BandGuard(patience=_GUARD_FRAMES)
         self._lead_in = self.hop
         self._envelope = torch.zeros(batch, self.hop, device=backbone.device, dtype=torch.float32)
         self._state: FRNState | None = None
@@ -85,7 +88,10 @@ class _Run:
         frames = self._stft.analyze(audio, missing)
         if frames is None:
             return audio[:, :0], audio[:, :0]
-        raw = self._stft.synthesize(self._repair(frames))
+        repaired = self._repair(frames)
+        if self._settings.whiten:
+            repaired = self._guard.limit(repaired, frames)
+        raw = self._stft.synthesize(repaired)
         weight = (1 - frames.distance / (self._fade + 1)).clamp(min=0).float()
         spliced = torch.where(weight > 0, torch.lerp(frames.audio, raw, weight), frames.audio)
         lead_in, self._lead_in = self._lead_in, 0
@@ -151,7 +157,9 @@ class FRNBackbone(Backbone):
 
     name = "frn"
     # Few folds put more gaps into each window, and pretraining has met channels that bad.
-    hints = TuningHints(lr=6e-4, windows_per_second=80, most_folds=4, bfloat16=True, off_grid=True)
+    hints = TuningHints(
+        lr=8e-4, batch_size=16, windows_per_second=112, most_folds=4, bfloat16=True, off_grid=True
+    )
 
     def __init__(self, settings: FRNSettings, raw_output: bool = False) -> None:
         super().__init__()

@@ -19,6 +19,7 @@ from lightning_ttt.packets import PacketFormat
 _LINEAR_LIMIT = 1.5
 _NORMALIZED_RMS = 0.2
 _CONTEXT_FADE = 8
+_HALF_LIFE_SECONDS = 0.2
 # In tuning the context has no error, so only as much matters as shares a frame with the gap.
 _LONGEST_LOSS_WINDOW = max(window for _, window, _ in PUBLISHED_RESOLUTIONS)
 
@@ -85,10 +86,15 @@ class _Geometry:
         self.ar_context = max(2, round(settings.ar_context * stretch))
         self.order = min(settings.ar_order, self.ar_context // 2)
         self.net_context = settings.net_context
+        self.ceiling_decay = 0.5 ** (self.packet / packet_format.sample_rate / _HALF_LIFE_SECONDS)
         self.history = max(self.ar_context, self.net_context)
         self.zeros = self.length + -(self.net_context + self.length) % LENGTH_MULTIPLE
         self.fade_in = np.ones(self.length, np.float32)
         self.fade_in[: settings.fade_in] = _ramp(settings.fade_in)[: self.length]
+
+    def gap_in(self, windows: Tensor) -> int:
+        """Where the packet to predict starts: it is the last but one."""
+        return windows.shape[-1] - 2 * self.packet
 
     def level(self, past: Samples) -> np.float32:
         """What to divide the context by."""
@@ -128,6 +134,7 @@ class _PARCnetStream:
         self._geometry, self._predict = geometry, predict
         self._ramp = _ramp(geometry.tail)
         self._tail: Samples | None = None
+        self._ceiling = 0.0
         self.past = np.zeros(geometry.history, np.float32)
 
     def process(self, audio: Samples, lost: Flags) -> Samples:
@@ -136,13 +143,26 @@ class _PARCnetStream:
         for start, is_lost in zip(range(history, len(signal), size), lost, strict=True):
             packet, previous_tail, self._tail = signal[start : start + size], self._tail, None
             if is_lost:
-                prediction = self._predict(signal[start - history : start])
+                past = signal[start - history : start]
+                if previous_tail is None:
+                    self._ceiling = float(np.abs(past).max())
+                prediction = self._limited(self._predict(past))
                 packet[:], self._tail = prediction[:size], prediction[size:]
             if previous_tail is not None:
                 head = packet[: len(previous_tail)]
                 head[:] = head * self._ramp + previous_tail * self._ramp[::-1]
         self.past = signal[-history:].copy()
         return signal[history:]
+
+    def _limited(self, prediction: Samples) -> Samples:
+        """Keep a burst under the peak that came before it, and make sure that it fades.
+
+        A normalised network scales with its own output, so a gain above one would compound.
+        """
+        peak, ceiling = float(np.abs(prediction).max()), self._ceiling
+        self._ceiling *= self._geometry.ceiling_decay
+        too_loud = self._geometry.normalize and peak > ceiling
+        return prediction * np.float32(ceiling / peak) if too_loud else prediction
 
 
 class PARCnetBackbone(Backbone):
@@ -178,7 +198,7 @@ class PARCnetBackbone(Backbone):
     ) -> tuple[Tensor, ...]:
         # Losses in the context are filled by the linear branch alone, which needs no weights.
         geometry = _Geometry(self.settings, packet_format)
-        gap = audio.shape[-1] - 2 * geometry.packet
+        gap = geometry.gap_in(audio)
         pasts = []
         for row, flags in zip(audio.numpy(), missing.numpy(), strict=True):
             stream = _PARCnetStream(geometry, geometry.linear)
@@ -189,13 +209,13 @@ class PARCnetBackbone(Backbone):
     def predict(self, inputs: tuple[Tensor, ...], packet_format: PacketFormat) -> Tensor:
         geometry = _Geometry(self.settings, packet_format)
         audio, *branches = inputs
-        gap = audio.shape[-1] - 2 * geometry.packet
+        gap = geometry.gap_in(audio)
         prediction = self._hybrid(geometry, *branches)
         return torch.cat((audio[:, :gap], prediction, audio[:, gap + geometry.length :]), dim=1)
 
     def loss(self, estimate: Tensor, target: Tensor, packet_format: PacketFormat) -> Tensor:
         geometry = _Geometry(self.settings, packet_format)
-        gap = target.shape[-1] - 2 * geometry.packet
+        gap = geometry.gap_in(target)
         seen = slice(gap - min(geometry.net_context, _LONGEST_LOSS_WINDOW), gap + geometry.length)
         return self.native_loss(estimate[:, seen], target[:, seen])
 
@@ -204,7 +224,7 @@ class PARCnetBackbone(Backbone):
     ) -> Tensor:
         """The loss on intact (batch, time) windows, whose contexts lose the ``missing`` samples."""
         geometry = _Geometry(self.settings, packet_format)
-        gap = sent.shape[-1] - 2 * geometry.packet
+        gap = geometry.gap_in(sent)
         seen = slice(gap - geometry.net_context, gap + geometry.length)
         target = sent[:, seen].to(self.device)
         if self.settings.supervise_context:

@@ -12,12 +12,14 @@ class Frames:
     """Consecutive frames of a batch of signals, and the samples that they complete.
 
     Attributes:
+        samples: (batch, frames, 2 * hop), before the window.
         spectra: (batch, frames, hop + 1), complex.
         missing_share: (batch, frames, 1): the share of each window's energy that is missing.
         audio: (batch, frames * hop): the first half of each frame.
         distance: Like ``audio``: samples to the nearest missing one. Exact up to a hop.
     """
 
+    samples: Tensor
     spectra: Tensor
     missing_share: Tensor
     audio: Tensor
@@ -51,9 +53,10 @@ class RunningSTFT:
             for signal in (audio, missing):
                 signal[:, hop + 1 : 2 * hop] = signal[:, 2 * hop + 1 : 3 * hop].flip(1)
         self._audio, self._missing = audio[:, done:], missing[:, done:]
-        framed_missing = missing[:, hop:].unfold(1, 2 * hop, hop)
+        framed, framed_missing = (x[:, hop:].unfold(1, 2 * hop, hop) for x in (audio, missing))
         return Frames(
-            torch.fft.rfft(audio[:, hop:].unfold(1, 2 * hop, hop) * self._window),
+            framed,
+            torch.fft.rfft(framed * self._window),
             (framed_missing * self._window.square()).sum(-1, keepdim=True) / hop,
             audio[:, hop : hop + done],
             _distance_to_set(missing)[:, hop : hop + done],

@@ -10,6 +10,7 @@ from torchaudio.functional import melscale_fbanks
 
 MEL_BANDS = 64
 _TAPS = 9
+_FEW_FRAMES = 4
 _FILTERS_PER_PLANE = 16
 
 LSTMState = tuple[Tensor, Tensor]
@@ -22,6 +23,18 @@ class FRNState:
     encoder: tuple[LSTMState, ...]
     predictor: LSTMState
     magnitude: Tensor  # of the last output frame, (batch, 1, bins)
+
+
+def _run_lstm(lstm: nn.LSTM, x: Tensor, state: LSTMState | None) -> tuple[Tensor, LSTMState]:
+    """Call the LSTM; for a few frames cell by cell, as its CPU kernel repacks every weight."""
+    if state is None or x.shape[1] > _FEW_FRAMES or lstm.num_layers > 1:
+        return lstm(x, state)
+    hidden, cell, outputs = state[0][0], state[1][0], []
+    weights = (lstm.weight_ih_l0, lstm.weight_hh_l0, lstm.bias_ih_l0, lstm.bias_hh_l0)
+    for frame in x.unbind(1):
+        hidden, cell = torch.lstm_cell(frame, (hidden, cell), *cast(tuple[Tensor, ...], weights))
+        outputs.append(hidden)
+    return torch.stack(outputs, dim=1), (hidden[None], cell[None])
 
 
 class _AffineNorm(nn.Module):
@@ -52,7 +65,7 @@ class _EncoderBlock(nn.Module):
 
     def forward(self, x: Tensor, state: LSTMState | None) -> tuple[Tensor, LSTMState]:
         x = self.lstm_norm(x)
-        remembered, new_state = self.lstm(x, state)
+        remembered, new_state = _run_lstm(self.lstm, x, state)
         x = self.mlp_norm(x + self.lstm_gain * remembered)
         return x + self.mlp_gain * self.mlp(x), new_state
 
@@ -92,7 +105,7 @@ class _Predictor(nn.Module):
         self.to_bins = nn.Linear(MEL_BANDS, bins)
 
     def forward(self, previous: Tensor, state: LSTMState | None) -> tuple[Tensor, LSTMState]:
-        x, new_state = self.lstm((previous @ self.mel_filters + 1e-8).log(), state)
+        x, new_state = _run_lstm(self.lstm, (previous @ self.mel_filters + 1e-8).log(), state)
         return self.to_bins(self.to_mel(x).exp()).abs(), new_state
 
 

@@ -1,35 +1,59 @@
 """PARCnet's convolutional network (Mezza, Amerena, Bernardini and Sarti, 2024).
 
-Signals are held as (batch, channels, 1, time) in channels-last memory, because the CPU kernels for
-that layout are much faster than those behind ``nn.Conv1d``.
+Signals are held as (batch, channels, 1, time), so that training can use channels-last memory, whose
+CPU kernels are faster than those behind ``nn.Conv1d``.
 """
 
+from functools import lru_cache
 from itertools import pairwise
+from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_ttt.arrays import Counts, Samples
+from lightning_ttt.dsp.convolution import CHANNEL_GROUP, convolver
+
 LENGTH_MULTIPLE = 16
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _DECODER_KERNEL = 7
 # How far a decoder block looks to each side: half a kernel at dilation 2, then at dilation 4.
 _DECODER_REACH = (_DECODER_KERNEL // 2) * (2 + 4)
 
 
 class _Conv(nn.Conv2d):
+    """A convolution that keeps the length, padded evenly or, if causal, on the left only."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, dilation: int = 1, causal: bool = False
+    ) -> None:
+        reach = dilation * (kernel - 1)
+        even = 0 if causal else reach // 2
+        super().__init__(inputs, outputs, (1, kernel), padding=(0, even), dilation=(1, dilation))
+        self._left, self._right = reach - even, even
+
     def forward(self, x: Tensor) -> Tensor:
-        # For one short signal, as in a live call, torch passes over oneDNN for a slower kernel.
-        passed_over = len(x) == 1 and self.kernel_size[1] > 1 and x.dtype == torch.float32
-        if passed_over and x.is_cpu and _HAS_ONEDNN and not torch.is_autocast_enabled("cpu"):
-            geometry = (self.padding, self.stride, self.dilation, self.groups)
-            return torch.ops.aten.mkldnn_convolution(x, self.weight, self.bias, *geometry)
-        return super().forward(x)
-
-
-def _conv(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Conv2d:
-    padding = dilation * (kernel // 2)
-    return _Conv(inputs, outputs, (1, kernel), padding=(0, padding), dilation=(1, dilation))
+        concealing_one_gap = x.shape[0] == 1 and x.is_cpu and not torch.is_grad_enabled()
+        if (
+            concealing_one_gap
+            and x.dtype == torch.float32
+            and self.out_channels % CHANNEL_GROUP == 0
+        ):
+            signal, weight, bias = (
+                t.numpy(force=True) for t in (x, self.weight, cast(Tensor, self.bias))
+            )
+            output = convolver(self.kernel_size[1])(
+                np.ascontiguousarray(signal[0, :, 0]),
+                np.ascontiguousarray(weight[:, :, 0]),
+                bias,
+                self.dilation[1],
+                self._left,
+                self._right,
+            )
+            return torch.from_numpy(output[None, :, None])
+        x = x.contiguous(memory_format=torch.channels_last)
+        return super().forward(x if self._left == self._right else F.pad(x, (self._left, 0)))
 
 
 class _ConvStage(nn.Module):
@@ -47,9 +71,9 @@ class _ConvStage(nn.Module):
 class _ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
         super().__init__()
-        self.skip = _conv(inputs, outputs, kernel)
-        self.first = _ConvStage(_conv(inputs, outputs, kernel, dilation=2))
-        self.second = _ConvStage(_conv(outputs, outputs, kernel, dilation=4))
+        self.skip = _Conv(inputs, outputs, kernel)
+        self.first = _ConvStage(_Conv(inputs, outputs, kernel, dilation=2))
+        self.second = _ConvStage(_Conv(outputs, outputs, kernel, dilation=4))
 
     def forward(self, x: Tensor) -> Tensor:
         branch = F.leaky_relu(self.first(x), 0.2)
@@ -58,27 +82,41 @@ class _ResidualBlock(nn.Module):
 
 class _CausalBranch(_ConvStage):
     def __init__(self, channels: int, dilation: int) -> None:
-        super().__init__(_Conv(channels, channels, (1, 11), dilation=(1, dilation)))
+        super().__init__(_Conv(channels, channels, 11, dilation, causal=True))
         self.activation = nn.PReLU()
-        self.reach = 10 * dilation
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(F.pad(self.activation(x), (self.reach, 0)))
+        return super().forward(self.activation(x))
 
 
 class _GatedBlock(nn.Module):
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__()
         half = channels // 2
-        self.narrow = _ConvStage(_conv(channels, half, 1))
+        self.narrow = _ConvStage(_Conv(channels, half, 1))
         self.value = _CausalBranch(half, dilation)
         self.gate = _CausalBranch(half, dilation)
-        self.widen = _ConvStage(_conv(half, channels, 1))
+        self.widen = _ConvStage(_Conv(half, channels, 1))
         self.activation = nn.PReLU()
 
     def forward(self, x: Tensor) -> Tensor:
         narrow = self.narrow(x)
         return self.activation(x + self.widen(self.value(narrow) * self.gate(narrow).sigmoid()))
+
+
+def _pool(x: Tensor) -> Tensor:
+    if x.is_contiguous():  # max_pool2d is slow in this layout
+        return torch.maximum(x[..., ::2], x[..., 1::2])
+    return F.max_pool2d(x.contiguous(memory_format=torch.channels_last), (1, 2))
+
+
+@lru_cache(maxsize=64)
+def _neighbours(length: int, have: int, keep: int) -> tuple[Counts, Counts, Samples]:
+    """For each upsampled sample: the two that it lies between, and how far along."""
+    position = np.arange(2 * length - keep, 2 * length) * (length - 1) / (2 * length - 1)
+    position -= length - have
+    left = position.astype(np.int64).clip(0, max(0, have - 2))
+    return left, (left + 1).clip(max=have - 1), (position - left).astype(np.float32)[:, None]
 
 
 def _upsample_end(x: Tensor, length: int, keep: int) -> Tensor:
@@ -87,12 +125,10 @@ def _upsample_end(x: Tensor, length: int, keep: int) -> Tensor:
     ``x`` may be just the signal's end. Aligned corners tie each position to the whole length, so
     ``F.interpolate`` on that end would give other values.
     """
-    position = torch.arange(2 * length - keep, 2 * length, device=x.device)
-    position = position * ((length - 1) / (2 * length - 1)) - (length - x.shape[-1])
-    left = position.long().clamp(max=x.shape[-1] - 2)
-    rows = x.permute(0, 2, 3, 1)
-    fraction = (position - left).to(x.dtype)[:, None]
-    doubled = torch.lerp(rows.index_select(2, left), rows.index_select(2, left + 1), fraction)
+    neighbours = _neighbours(length, x.shape[-1], keep)
+    left, right, along = (torch.from_numpy(array).to(x.device) for array in neighbours)
+    rows = x.permute(0, 2, 3, 1).contiguous()
+    doubled = torch.lerp(rows.index_select(2, left), rows.index_select(2, right), along.to(x.dtype))
     return doubled.permute(0, 3, 1, 2)
 
 
@@ -111,7 +147,7 @@ class PARCnetNetwork(nn.Module):
         self.decoder = nn.ModuleList(
             _ResidualBlock(a, b, _DECODER_KERNEL) for a, b in pairwise([widths[-1], *widths[::-1]])
         )
-        self.head = _conv(width, 1, 1)
+        self.head = _Conv(width, 1, 1)
         # An untrained network then adds nothing to the linear prediction, instead of noise.
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
@@ -123,7 +159,7 @@ class PARCnetNetwork(nn.Module):
         """
         x = audio[:, None, None]
         for block in self.encoder:
-            x = F.max_pool2d(block(x).contiguous(memory_format=torch.channels_last), (1, 2))
+            x = _pool(block(x))
         x = self.bottleneck(x)
 
         keep = keep or audio.shape[-1]

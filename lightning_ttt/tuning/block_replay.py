@@ -12,10 +12,9 @@ from lightning_ttt.backbones import Backbone
 from lightning_ttt.tuning.causal import CausalSchedule, History
 from lightning_ttt.tuning.splitting import Example, fold_count, fold_examples
 
-
 _EARLIER_SHARE = 0.75
 # Scoring the holdout after every block takes the rest of the time that Folds spends on steps.
-_PACE = 0.6
+_PACE = 0.55
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +34,7 @@ class BlockReplay(CausalSchedule):
 
     epochs: float | None = None
     batch_size: int | None = None
-    earlier_seconds: float = 30.0
+    earlier_seconds: float = 60.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, count, islice
 
 from lightning_ttt.arrays import Samples
+from lightning_ttt.backbones import TuningHints
 from lightning_ttt.backbones.playback import play
 from lightning_ttt.packets import run_lengths
 from lightning_ttt.tuning.holdout import Selection
@@ -15,6 +16,8 @@ from lightning_ttt.tuning.windows import Windows
 
 _MOST_HELD_PACKETS = 400
 _WARM_UP_SHARE = 0.08
+# With long packets or heavy loss the pool is small, and the usual pace would only repeat it.
+_MOST_EPOCHS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,14 +83,7 @@ class Folds(Schedule):
         first_epoch = next(epochs)
         examples = chain(first_epoch, chain.from_iterable(epochs))
         batch_size = self.batch_size or hints.batch_size
-        windows = (
-            len(first_epoch) * self.epochs
-            if self.epochs
-            else hints.windows_per_second * clip.seconds
-        )
-        steps = self.steps or max(
-            math.ceil(windows / batch_size), 1 if self.epochs else self.snapshots
-        )
+        steps = self._budget(hints, len(first_epoch), batch_size, clip.seconds)
         checkpoints = {math.ceil(steps * (i + 1) / self.snapshots) for i in range(self.snapshots)}
         for step in range(1, steps + 1):
             batch = Windows.cut(student, clip, list(islice(examples, batch_size)), held, job.rng)
@@ -99,6 +95,17 @@ class Folds(Schedule):
                 job.watch(tuner.steps, take_snapshot(student))
             job.progress(step / steps)
         return None
+
+    def _budget(self, hints: TuningHints, epoch: int, batch_size: int, seconds: float) -> int:
+        """The number of steps, where an epoch has that many windows."""
+        if self.steps:
+            return self.steps
+        if self.epochs:
+            return math.ceil(self.epochs * epoch / batch_size)
+        windows = hints.windows_per_second * seconds
+        if not hints.off_grid:
+            windows = min(windows, _MOST_EPOCHS * epoch)
+        return max(self.snapshots, math.ceil(windows / batch_size))
 
 
 def _lr_scale(step: int, steps: int) -> float:
