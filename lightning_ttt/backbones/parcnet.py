@@ -83,8 +83,8 @@ class _Geometry:
         self.length = self.packet + self.tail
         # The linear branch's context keeps its duration. The network's keeps its samples.
         stretch = packet_format.sample_rate / settings.sample_rate
-        self.ar_context = max(2, round(settings.ar_context * stretch))
-        self.order = min(settings.ar_order, self.ar_context // 2)
+        self.ar_context = max(4, round(settings.ar_context * stretch))
+        self.order = min(settings.ar_order, self.ar_context // 4)
         self.net_context = settings.net_context
         self.ceiling_decay = 0.5 ** (self.packet / packet_format.sample_rate / _HALF_LIFE_SECONDS)
         self.history = max(self.ar_context, self.net_context)

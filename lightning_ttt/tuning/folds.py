@@ -85,14 +85,18 @@ class Folds(Schedule):
         batch_size = self.batch_size or hints.batch_size
         steps = self._budget(hints, len(first_epoch), batch_size, clip.seconds)
         checkpoints = {math.ceil(steps * (i + 1) / self.snapshots) for i in range(self.snapshots)}
+        # A snapshot averages the steps since about the last one. Single steps are so noisy that the
+        # holdout would often prefer a lucky early one.
+        average, blend = working_copy(student), min(1, self.snapshots / steps)
         for step in range(1, steps + 1):
             batch = Windows.cut(student, clip, list(islice(examples, batch_size)), held, job.rng)
             loss = batch.loss(student)
             tuner.step(loss, _lr_scale(step, steps))
+            tuner.blend_into(average, blend)
             job.report.losses.append(loss.item())
             if step in checkpoints:
-                selection.challenge(student, tuner)
-                job.watch(tuner.steps, take_snapshot(student))
+                selection.challenge(average, tuner)
+                job.watch(tuner.steps, take_snapshot(average))
             job.progress(step / steps)
         return None
 

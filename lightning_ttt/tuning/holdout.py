@@ -16,7 +16,7 @@ from lightning_ttt.tuning.tuner import Tuner, load_snapshot
 from lightning_ttt.tuning.windows import Windows
 
 # A choice made on fewer packets is mostly luck.
-FEWEST_PACKETS = 4
+_FEWEST_PACKETS = 4
 _BATCH_SIZE = 16
 
 
@@ -55,7 +55,7 @@ class Selection:
     @property
     def can_choose(self) -> bool:
         """Whether there are enough packets, and any sound in them."""
-        return self.packets >= FEWEST_PACKETS and any(batch.zero_fill for batch in self._batches)
+        return self.packets >= _FEWEST_PACKETS and any(batch.zero_fill for batch in self._batches)
 
     def hold(self, clip: Clip, examples: Sequence[Example]) -> None:
         """Add held-out examples, whose packets must never be training targets."""
