@@ -27,12 +27,12 @@ def _draw_gap(axes: Axes, clip: Clip, clean: Samples, frozen: Samples, tuned: Sa
     size, lost = clip.format.packet_size, clip.lost
     lone = np.flatnonzero(lost[1:-1] & ~lost[:-2] & ~lost[2:]) + 1
 
-    def gain(packet: int) -> float:
+    def error(packet: int) -> float:
         gap = slice(packet * size, (packet + 1) * size)
-        return float(np.linalg.norm((frozen - clean)[gap]) / np.linalg.norm((tuned - clean)[gap]))
+        return float(np.linalg.norm((tuned - clean)[gap]) / np.linalg.norm(clean[gap]))
 
     # The median gap, because the best one would flatter.
-    start = size * sorted(lone.tolist(), key=gain)[len(lone) // 2]
+    start = size * sorted(lone.tolist(), key=error)[len(lone) // 2]
     shown = np.arange(start - size // 2, start + size + size // 2)
     to_ms = 1000 / clip.format.sample_rate
     time = (shown - start) * to_ms

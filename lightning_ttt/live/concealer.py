@@ -119,7 +119,9 @@ class Concealer:
                 # A lost packet needs all its time for concealing, so weights change on the others.
                 if self._tuner and (weights := self._tuner.take_weights()):
                     load_snapshot(self._backbone, weights)
-            output = like(self._latest, self._channels.process(clip.audio, clip.lost))
+            with torch.inference_mode():
+                samples = self._channels.process(clip.audio, clip.lost)
+            output = like(self._latest, samples)
         if self._tuner:
             self._tuner.offer(clip)
         return output

@@ -65,7 +65,12 @@ class _ConvStage(nn.Module):
         self.norm = nn.BatchNorm2d(conv.out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x))
+        # Straight to the kernels: for a single gap, calling the layers costs as much as they do.
+        x, norm = self.conv.forward(x), self.norm
+        if norm.training:
+            return norm(x)
+        statistics = (norm.running_mean, norm.running_var)
+        return torch.batch_norm(x, norm.weight, norm.bias, *statistics, False, 0, norm.eps, True)
 
 
 class _ResidualBlock(nn.Module):

@@ -27,7 +27,7 @@ def command(audio_folder, tmp_path, monkeypatch):
 
 
 def fit(command, recipe, *options):
-    brief = ["--trainer.limit_train_batches=1", "--trainer.check_val_every_n_epoch=1"]
+    brief = ["--trainer.limit_train_batches=2", "--trainer.check_val_every_n_epoch=1"]
     assert command("fit", recipe, "--data.batch_size=2", *brief, *options) == 0
     return sorted(Path().rglob("last*.ckpt"))[-1]
 
@@ -55,7 +55,7 @@ def test_each_recipe_writes_a_checkpoint_that_python_reads(command, recipe, kind
 def test_fit_resumes_then_test_and_predict_tune(command):
     first = fit(command, "parcnet-compact", "--trainer.max_epochs=1", "--model.settings.width=2")
     resumed = fit(command, "parcnet-compact", "--trainer.max_epochs=2", f"--ckpt_path={first}")
-    assert torch.load(resumed, weights_only=True)["global_step"] == 2
+    assert torch.load(resumed, weights_only=True)["global_step"] == 4
     assert command("test", "tune", f"--ckpt_path={resumed}") == 0
     with next(Path("runs/tune").rglob("metrics.csv")).open() as file:
         (row,) = csv.DictReader(file)
