@@ -13,7 +13,7 @@ from lightning_ttt.arrays import Flags, Samples
 from lightning_ttt.backbones.base import Backbone, Layout, TuningHints
 from lightning_ttt.dsp.band_guard import BandGuard
 from lightning_ttt.dsp.spectral_frames import Frames, RunningSTFT, reflect_end
-from lightning_ttt.networks.frn import FRNNetwork, FRNState
+from lightning_ttt.networks.frn import FRNNetwork, FRNSizes, FRNState
 from lightning_ttt.networks.losses import compressed_spectral_error, frn_spectral_loss
 from lightning_ttt.packets import PacketFormat
 
@@ -27,31 +27,15 @@ _GUARD_FRAMES = 80  # intact ones, before a band counts as empty
 
 
 @dataclass(frozen=True)
-class FRNSettings:
-    """FRN's sizes and options. The defaults are the ``small`` preset.
+class FRNSettings(FRNSizes):
+    """FRN's sizes, and these options. The defaults are the ``small`` preset.
 
     Attributes:
-        sample_rate: The rate whose band the network covers. Audio of any rate is accepted.
-        window: Samples in a frame at that rate.
-        blocks: Encoder blocks.
-        width: Channels of each encoder block.
-        hidden: Hidden units of each block's MLP.
-        predictor_width: Units of the predictor's LSTM.
-        predictor_layers: Layers of the predictor's LSTM.
-        dropout: In the MLPs, during pretraining.
         whiten: Divide each frame by the running spectrum before the network, and multiply after.
         loss: The published loss, or the much cheaper error that the score is made of.
         supervise_received: In pretraining, score the raw output everywhere, as published.
     """
 
-    sample_rate: int = 16000
-    window: int = 320
-    blocks: int = 3
-    width: int = 192
-    hidden: int = 384
-    predictor_width: int = 32
-    predictor_layers: int = 1
-    dropout: float = 0.0
     whiten: bool = True
     loss: Literal["published", "compressed"] = "compressed"
     supervise_received: bool = False
@@ -164,16 +148,7 @@ class FRNBackbone(Backbone):
     def __init__(self, settings: FRNSettings, raw_output: bool = False) -> None:
         super().__init__()
         self.settings, self.raw_output = settings, raw_output
-        self.network = FRNNetwork(
-            settings.sample_rate,
-            settings.window,
-            settings.blocks,
-            settings.width,
-            settings.hidden,
-            settings.predictor_width,
-            settings.predictor_layers,
-            settings.dropout,
-        )
+        self.network = FRNNetwork(settings)
 
     def forward(
         self, audio: Tensor, missing: Tensor, packet_format: PacketFormat

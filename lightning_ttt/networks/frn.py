@@ -17,6 +17,31 @@ LSTMState = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
+class FRNSizes:
+    """The network's shape. It sees ``window // 2`` bins: all but DC.
+
+    Attributes:
+        sample_rate: The rate whose band the network covers. Audio of any rate is accepted.
+        window: Samples in a frame at that rate.
+        blocks: Encoder blocks.
+        width: Channels of each encoder block.
+        hidden: Hidden units of each block's MLP.
+        predictor_width: Units of the predictor's LSTM.
+        predictor_layers: Layers of the predictor's LSTM.
+        dropout: In the MLPs, during pretraining.
+    """
+
+    sample_rate: int = 16000
+    window: int = 320
+    blocks: int = 3
+    width: int = 192
+    hidden: int = 384
+    predictor_width: int = 32
+    predictor_layers: int = 1
+    dropout: float = 0.0
+
+
+@dataclass(frozen=True)
 class FRNState:
     """What the network remembers between calls. A call returns a new one and leaves this alone."""
 
@@ -94,11 +119,9 @@ class _Predictor(nn.Module):
 
     def __init__(self, bins: int, sample_rate: int, width: int, layers: int) -> None:
         super().__init__()
-        # The filters are a constant, so they must be real even while the weights are only shapes.
-        with torch.device("cpu"):
-            filters = melscale_fbanks(
-                bins + 1, 0, sample_rate / 2, MEL_BANDS, sample_rate, "slaney", "slaney"
-            )
+        filters = melscale_fbanks(
+            bins + 1, 0, sample_rate / 2, MEL_BANDS, sample_rate, "slaney", "slaney"
+        )
         self.register_buffer("mel_filters", filters[1:], persistent=False)
         self.lstm = nn.LSTM(MEL_BANDS, width, layers, batch_first=True)
         self.to_mel = nn.Linear(width, MEL_BANDS)
@@ -134,33 +157,15 @@ class _Joiner(nn.Module):
 
 
 class FRNNetwork(nn.Module):
-    """Repairs the spectral frames of zero-filled audio. The defaults are the published size.
+    """Repairs the spectral frames of zero-filled audio."""
 
-    Args:
-        sample_rate: The rate that the mel filters are laid out for.
-        window: Samples in a frame. The network sees ``window // 2`` bins: all but DC.
-        blocks: Encoder blocks.
-        width: Channels of each encoder block.
-        hidden: Hidden units of each block's MLP.
-        predictor_width: Units of the predictor's LSTM.
-        predictor_layers: Layers of the predictor's LSTM.
-        dropout: In the MLPs, during pretraining.
-    """
-
-    def __init__(
-        self,
-        sample_rate: int = 48000,
-        window: int = 960,
-        blocks: int = 4,
-        width: int = 384,
-        hidden: int = 768,
-        predictor_width: int = 512,
-        predictor_layers: int = 1,
-        dropout: float = 0.15,
-    ) -> None:
+    def __init__(self, sizes: FRNSizes) -> None:
         super().__init__()
-        self.encoder = _Encoder(window // 2, blocks, width, hidden, dropout)
-        self.predictor = _Predictor(window // 2, sample_rate, predictor_width, predictor_layers)
+        bins = sizes.window // 2
+        self.encoder = _Encoder(bins, sizes.blocks, sizes.width, sizes.hidden, sizes.dropout)
+        self.predictor = _Predictor(
+            bins, sizes.sample_rate, sizes.predictor_width, sizes.predictor_layers
+        )
         self.joiner = _Joiner()
 
     @torch.no_grad()

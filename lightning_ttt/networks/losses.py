@@ -1,13 +1,12 @@
 """Spectral losses on (batch, time) waveforms."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 Resolution = tuple[int, int, int]  # FFT size, window and hop, in samples
 PUBLISHED_RESOLUTIONS = ((512, 240, 50), (1024, 600, 120), (2048, 1200, 240))
+_COMPLEX_SHARE = 0.15
 
 
 def _spectrum(audio: Tensor, resolution: Resolution, hann: bool) -> Tensor:
@@ -29,12 +28,10 @@ def _convergence(estimate: Tensor, target: Tensor) -> Tensor:
     return torch.linalg.norm(estimate - target) / torch.linalg.norm(target)
 
 
-def parcnet_spectral_terms(
-    estimate: Tensor, target: Tensor, resolutions: Sequence[Resolution] = PUBLISHED_RESOLUTIONS
-) -> tuple[Tensor, Tensor]:
+def parcnet_spectral_terms(estimate: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """PARCnet's spectral convergence and mean absolute log-magnitude error."""
     convergence, log_error = [], []
-    for resolution in resolutions:
+    for resolution in PUBLISHED_RESOLUTIONS:
         ours, theirs = (
             _power(_spectrum(x, resolution, hann=False)).clamp(min=1e-14).sqrt()
             for x in (estimate, target)
@@ -56,12 +53,10 @@ def frn_spectral_loss(estimate: Tensor, target: Tensor) -> Tensor:
     return torch.stack(terms).mean()
 
 
-def compressed_spectral_error(
-    estimate: Tensor, target: Tensor, sample_rate: int, complex_share: float = 0.15
-) -> Tensor:
+def compressed_spectral_error(estimate: Tensor, target: Tensor, sample_rate: int) -> Tensor:
     """Summed squared error between spectra whose magnitudes are square-rooted.
 
-    Frames are 32 and 8 ms long. ``complex_share`` of the error compares complex values, which
+    Frames are 32 and 8 ms long. A share of the error compares complex values, which
     rewards a continuation in phase; the rest compares magnitudes, which stops it fading out.
     """
     total = estimate.new_zeros((), dtype=torch.float32)
@@ -73,6 +68,6 @@ def compressed_spectral_error(
         )
         our_root, their_root = ((_power(x) + 1e-9).sqrt().sqrt() for x in (ours, theirs))
         complex_error = ours / our_root[..., None] - theirs / their_root[..., None]
-        total = total + complex_share * complex_error.square().sum()
-        total = total + (1 - complex_share) * (our_root - their_root).square().sum()
+        total = total + _COMPLEX_SHARE * complex_error.square().sum()
+        total = total + (1 - _COMPLEX_SHARE) * (our_root - their_root).square().sum()
     return total

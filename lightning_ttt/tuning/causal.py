@@ -12,7 +12,7 @@ from lightning_ttt.arrays import Counts, Flags, Samples
 from lightning_ttt.backbones import Backbone
 from lightning_ttt.backbones.playback import Playback, chunk_packets
 from lightning_ttt.packets import Clip, PacketFormat, run_lengths
-from lightning_ttt.tuning.holdout import Selection
+from lightning_ttt.tuning.holdout import CANNOT_CHOOSE, Selection
 from lightning_ttt.tuning.report import Report
 from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
 from lightning_ttt.tuning.splitting import Example, examples_hiding, hold_out
@@ -96,10 +96,10 @@ class CausalSchedule(Schedule):
             playback.play(stop)
             learner.observe(clip.packets(stop - block, stop), newest=block)
             if learner.learn():
-                job.watch(job.report.steps, take_snapshot(learner.challenger))
+                job.watch(job.report.steps, learner.challenger)
             job.progress(stop / len(clip.lost))
         if not job.report.holdout:
-            job.report.note = "not tuned: the received audio is too short or too silent to split"
+            job.report.note = CANNOT_CHOOSE
         return playback.finish()
 
 

@@ -54,7 +54,7 @@ def run(
         if schedule is None:
             audio = play(working, clip)
         else:
-            watch = oracle.watch if oracle else lambda step, snapshot: None
+            watch = oracle.watch if oracle else lambda step, challenger: None
             rng = np.random.default_rng(seed)
             audio = schedule.run(Job(working, clip, rng, report, carried or None, progress, watch))
             if not np.isfinite(audio).all():

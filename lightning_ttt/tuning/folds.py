@@ -8,10 +8,10 @@ from lightning_ttt.arrays import Samples
 from lightning_ttt.backbones import TuningHints
 from lightning_ttt.backbones.playback import play
 from lightning_ttt.packets import run_lengths
-from lightning_ttt.tuning.holdout import Selection
+from lightning_ttt.tuning.holdout import CANNOT_CHOOSE, Selection
 from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
 from lightning_ttt.tuning.splitting import examples_hiding, fold_count, fold_examples, hold_out
-from lightning_ttt.tuning.tuner import load_snapshot, take_snapshot
+from lightning_ttt.tuning.tuner import load_snapshot
 from lightning_ttt.tuning.windows import Windows
 
 _MOST_HELD_PACKETS = 400
@@ -73,7 +73,7 @@ class Folds(Schedule):
         selection = Selection(job.backbone, job.report, most_packets=len(held))
         selection.hold(clip, examples_hiding(held, layout, len(clip.audio), job.rng))
         if not (selection.can_choose and pool.any()):
-            return "not tuned: the received audio is too short or too silent to split"
+            return CANNOT_CHOOSE
 
         if job.warm_start:
             load_snapshot(student, job.warm_start)
@@ -96,7 +96,7 @@ class Folds(Schedule):
             job.report.losses.append(loss.item())
             if step in checkpoints:
                 selection.challenge(average, tuner)
-                job.watch(tuner.steps, take_snapshot(average))
+                job.watch(tuner.steps, average)
             job.progress(step / steps)
         return None
 

@@ -19,6 +19,8 @@ from lightning_ttt.tuning.windows import Windows
 _FEWEST_PACKETS = 4
 _BATCH_SIZE = 16
 
+CANNOT_CHOOSE = "not tuned: the received audio is too short or too silent to split"
+
 
 @dataclass
 class _Batch:

@@ -44,7 +44,7 @@ class Job:
         report: For the schedule to fill in.
         warm_start: Weights carried over from an earlier recording.
         progress: Takes the share of the work that is done.
-        watch: Takes a step and the snapshot made then, for the oracle.
+        watch: Takes a step and the challenger at that step, for the oracle to copy.
     """
 
     backbone: Backbone
@@ -53,7 +53,7 @@ class Job:
     report: Report
     warm_start: Snapshot | None
     progress: Progress
-    watch: Callable[[int, Snapshot], None]
+    watch: Callable[[int, Backbone], None]
 
 
 @dataclass(frozen=True, kw_only=True)
