@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_ttt.arrays import Counts, Flags, Samples
+from lightning_ttt.dsp.slicing import runs
 
 DEFAULT_PACKET_SECONDS = 0.02
 
@@ -111,8 +112,7 @@ class Clip:
 
 def run_lengths(flags: Flags) -> Counts:
     """The length of each run of set flags, in order."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return edges[1::2] - edges[::2]
+    return np.array([stop - start for start, stop in runs(flags)], np.int64)
 
 
 def _as_flags(lost: ArrayLike) -> Flags:

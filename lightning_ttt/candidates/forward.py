@@ -1,0 +1,94 @@
+"""Guesses from the past alone. None depends on how long the gap turns out to be."""
+
+import numpy as np
+
+from lightning_ttt.arrays import Counts, Doubles, Flags, Samples
+from lightning_ttt.candidates.borrowing import Memory, Voice, differences, period, repeated
+from lightning_ttt.candidates.guesses import Guesses
+from lightning_ttt.candidates.scene import CLUES_A_SIDE, Predictor, Scene
+from lightning_ttt.dsp.autoregression import extend
+from lightning_ttt.dsp.slicing import excerpt
+
+# Short models follow speech, and long ones resolve the partials of music.
+_SHORT = (Predictor(12, 1.5), Predictor(20, 10), Predictor(32, 16), Predictor(56, 20))
+_LONG = (Predictor(110, 28), Predictor(200, 46), Predictor(400, 64))
+_SHORT_QUERY_MS, _LONG_QUERY_MS = 14.0, 46.0
+_DRAFT = Predictor(48, 24, tapered=True)
+
+
+class Continuation:
+    """The guesses at what follows ``audio``, which is zero where it is ``missing``."""
+
+    OTHERS = len(_SHORT) + len(_LONG) + 7
+    CLUES = 9 + CLUES_A_SIDE
+
+    def __init__(self, audio: Samples, missing: Flags, sample_rate: int) -> None:
+        end = len(audio)
+        scene = Scene(audio, missing, end, end, sample_rate, _LONG[-1].context, 2 * _DRAFT.order)
+        self._scene, self._draft, edge = scene, _drafted(scene), scene.low_start
+        self._models = [scene.fit(self._draft, edge, None, each) for each in (*_SHORT, *_LONG)]
+        self._lag, periodicity = period(scene, self._draft[:edge])
+        memory = Memory(scene)
+        self._near, near_scores = memory.shifts(_SHORT_QUERY_MS, two_sided=False)
+        self._far, far_scores = memory.shifts(_LONG_QUERY_MS, two_sided=False)
+        self._voice, self._steadiness = Voice(scene, self._draft[:edge]), memory.steadiness()
+        self._clues = np.array(
+            [periodicity, *self._voice.clues, *near_scores, *far_scores, *scene.clues(before=True)]
+        )
+        self._before = scene.side(self._draft, before=True)
+
+    def render(self, length: int) -> Guesses:
+        """The first ``length`` samples."""
+        scene, margin = self._scene, self._scene.margin
+        count = -(-length // scene.factor) + margin
+        own = [self._extended(model, count) for model in self._models]
+        near = self._borrowed(own[2], self._models[2], self._near, _SHORT_QUERY_MS, count)
+        far = self._borrowed(own[5], self._models[5], self._far, _LONG_QUERY_MS, count)
+        voiced = np.hstack(
+            (np.tile(own[0][-count - margin : -count], (2, 1)), self._voice.render(count))
+        )
+        rows = np.stack([row[-count - margin :] for row in (*own, *near, *far, *voiced)])
+        pitched = repeated(self._before, self._lag * scene.factor, length)
+        return Guesses(
+            base=scene.joined(rows[2:6].mean(axis=0), length),
+            others=np.vstack((scene.raised(rows, length), pitched)),
+            before=self._before,
+            after=np.zeros_like(self._before),
+            clues=self._clues,
+            steadiness=self._steadiness,
+            peak=scene.peak,
+        )
+
+    def _extended(self, model: Doubles, count: int) -> Doubles:
+        """The model's reach of the draft, or the margin, and then ``count`` predicted samples."""
+        lead, edge = max(len(model), self._scene.margin), self._scene.low_start
+        row = excerpt(self._draft, edge - lead, edge + count)
+        extend(row, lead, len(row), model)
+        return row
+
+    def _borrowed(
+        self, own: Doubles, model: Doubles, shifts: Counts, query_ms: float, count: int
+    ) -> Doubles:
+        """A prediction, plus what its model fails to predict after the best match, and after all."""
+        lead = len(own) - count
+        judged = np.zeros(len(own))
+        judged[max(0, lead - self._scene.samples(query_ms)) : lead] = 1
+        rows = differences(self._scene, own, lead, judged, shifts)
+        for row in rows:
+            predictable = row.copy()
+            extend(predictable, lead, len(row), model)
+            row += own - predictable
+        return rows
+
+
+def _drafted(scene: Scene) -> Doubles:
+    """The past, with each of its own gaps extrapolated and then mended from both sides."""
+    draft, edge = scene.low.copy(), scene.low_start
+    for start, stop in scene.gaps:
+        if start >= scene.samples(_DRAFT.order) and stop < edge:
+            extend(draft, start, stop, scene.fit(draft, start, None, _SHORT[1]))
+            model = scene.fit(draft[:edge], start, stop, _DRAFT)
+            # A prediction stands in for the far side where that has not all arrived.
+            extend(draft, edge, stop + len(model), model)
+            scene.fill(draft[None], start, stop, model)
+    return draft

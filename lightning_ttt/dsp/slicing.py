@@ -1,0 +1,41 @@
+"""Ranges of samples."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lightning_ttt.arrays import Doubles, Flags
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+def excerpt(
+    signal: NDArray[Scalar], start: int, stop: int, beyond: bool = False
+) -> NDArray[Scalar]:
+    """A copy of that range, with ``beyond`` (by default zero) wherever it leaves the signal."""
+    if 0 <= start <= stop <= len(signal):
+        return signal[start:stop].copy()
+    part = np.full(stop - start, beyond, signal.dtype)
+    first, last = max(start, 0), min(stop, len(signal))
+    if first < last:
+        part[first - start : last - start] = signal[first:last]
+    return part
+
+
+def runs(flags: Flags) -> Iterator[tuple[int, int]]:
+    """The start and stop of each run of set flags."""
+    padded = np.concatenate(([False], flags, [False]))
+    edges = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
+    return zip(edges[::2], edges[1::2], strict=True)
+
+
+def leading(flags: Flags) -> int:
+    """How many flags are set before the first that is not."""
+    return len(flags) if flags.all() else int(flags.argmin())
+
+
+def fade_out(length: int) -> Doubles:
+    """A raised cosine from just under one to just over zero."""
+    return 0.5 + 0.5 * np.cos(np.pi * (np.arange(length) + 0.5) / length)
