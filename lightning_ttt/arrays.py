@@ -1,4 +1,4 @@
-"""Names for the NumPy array types that the package passes around."""
+"""Names for the NumPy array types that the package passes around, and limits on their size."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,3 +7,6 @@ Samples = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Counts = NDArray[np.int64]
+
+MOST_CHANNELS = 256
+MOST_SAMPLES = 2**31  # in all channels together: six hours of stereo at 48 kHz

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from lightning_ttt import FRN, FRNSettings, PARCnet, PARCnetSettings
+from lightning_ttt import FRN, BlendNet, BlendNetSettings, FRNSettings, PARCnet, PARCnetSettings
 from lightning_ttt.backbones import Backbone, Layout, TuningHints
 from lightning_ttt.packets import Clip, PacketFormat
 
@@ -30,6 +30,14 @@ def voice(seconds, rate=RATE, seed=0):
     return (0.2 * tones + rng.normal(0, 0.003, len(time))).astype(np.float32)
 
 
+def syllables(seconds, rate=RATE):
+    """Something like speech: voiced sounds of gliding pitch, with silent pauses between them."""
+    time = np.arange(round(seconds * rate)) / rate
+    phase = 2 * np.pi * (170 * time + 4 * np.sin(7 * time))
+    envelope = np.sin(2 * np.pi * 2 * (time - 0.12)).clip(0) ** 2
+    return (0.25 * envelope * sum(np.sin(k * phase) / k for k in range(1, 9))).astype(np.float32)
+
+
 def losses(packets, seed=0, rate=0.1):
     return np.random.default_rng(seed).random(packets) < rate
 
@@ -49,6 +57,15 @@ def tiny_parcnet(**arguments):
 def tiny_frn(**arguments):
     torch.manual_seed(0)
     return FRN(TINY_FRN, **arguments)
+
+
+def tiny_blendnet(**arguments):
+    torch.manual_seed(0)
+    module = BlendNet(BlendNetSettings(width=8, depth=2), **arguments)
+    for name, parameter in module.named_parameters():
+        if name.endswith("head"):
+            nn.init.normal_(parameter, std=0.1)  # so that every layer matters, and can do better
+    return module
 
 
 class Repeater(Backbone):

@@ -39,9 +39,15 @@ def _reflect(a: Doubles, b: Doubles, reflection: float) -> None:
 
 
 @compiled
-def _take_off(total: Doubles, a: Doubles, times_a: float, b: Doubles, times_b: float) -> None:
-    for i in range(len(total)):
-        total[i] -= times_a * a[i] + times_b * b[i]
+def _reflect_in_itself(vector: Doubles, reflection: float) -> None:
+    """Add ``reflection`` times its own mirror image."""
+    half = len(vector) // 2
+    low, high = vector[:half], vector[len(vector) - half :]
+    for i in range(half):
+        j = np.uint64(half - 1 - i)  # unsigned, or a check for negative indices stops vectorising
+        low[i], high[j] = low[i] + reflection * high[j], high[j] + reflection * low[i]
+    if len(vector) % 2:
+        vector[half] *= 1 + reflection
 
 
 @compiled
@@ -49,32 +55,38 @@ def _burg(signal: Doubles, correlation: Doubles, order: int) -> Doubles:
     """Burg's recursion on correlations instead of error signals, after Vos (2013).
 
     ``image`` is the forward-backward covariance matrix times the model, and ``row`` that matrix's
-    last row. Each vector has a mirrored twin that grows leftwards, so that no loop runs backwards.
+    last row, which grows leftwards.
     """
     count, flipped = len(signal), signal[::-1].copy()
-    model, image = np.zeros(order + 2), np.zeros(order + 2)
-    model_twin, image_twin, row = np.zeros(order + 2), np.zeros(order + 2), np.zeros(order + 2)
-    model[0] = model_twin[-1] = 1.0
-    image[0] = image_twin[-1] = 2 * correlation[0] - signal[0] ** 2 - flipped[0] ** 2
-    image[1] = image_twin[-2] = row[-1] = 2 * correlation[1]
+    model, image, row = np.zeros(order + 2), np.zeros(order + 2), np.zeros(order + 2)
+    model[0], image[0] = 1.0, 2 * correlation[0] - signal[0] ** 2 - flipped[0] ** 2
+    image[1] = row[-1] = 2 * correlation[1]
     for size in range(2, order + 2):
-        a, a_twin = model[:size], model_twin[-size:]
-        g, g_twin = image[:size], image_twin[-size:]
-        reflection = -dot(a_twin, g) / dot(a, g)
+        a, g, crossed, energy = model[:size], image[:size], 0.0, 0.0
+        for i in range(size):
+            crossed += a[i] * g[np.uint64(size - 1 - i)]
+            energy += a[i] * g[i]
+        reflection = -crossed / energy
         if not abs(reflection) < 1:
             break  # rounding has overtaken the signal: the model so far is stable
-        _reflect(a, a_twin, reflection)
+        _reflect_in_itself(a, reflection)
         if size > order:
             break
-        _reflect(g, g_twin, reflection)
+        _reflect_in_itself(g, reflection)
         # One more tap means one error fewer at each end of the signal.
-        head, tail = flipped[count - size :], signal[count - size :]
-        first, last = dot(a, head), dot(a, tail)
-        _take_off(g, head, first, tail, last)
-        _take_off(g_twin, signal, first, flipped, last)
-        _take_off(row[1 - size :], signal, head[0], flipped, tail[0])
+        head, tail, shifted = flipped[count - size :], signal[count - size :], row[1 - size :]
+        newest_head, newest_tail = head[0], tail[0]
+        for i in range(size - 1):
+            shifted[i] -= newest_head * signal[i] + newest_tail * flipped[i]
         row[-size] = 2 * correlation[size]
-        image[size] = image_twin[-size - 1] = dot(a, row[-size:])
+        last_row, first, last, added = row[-size:], 0.0, 0.0, 0.0
+        for i in range(size):
+            first += a[i] * head[i]
+            last += a[i] * tail[i]
+            added += a[i] * last_row[i]
+        for i in range(size):
+            g[i] -= first * head[i] + last * tail[i]
+        image[size] = added
     return model[: order + 1]
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 HOP_SECONDS = 0.005
+_LOWEST_RATE = 4000
 OVERLAP = 3  # hops in a frame, which makes a bin 67 Hz wide
 # In bins: each one up to 1 kHz, then ever wider, with five more bands from 8 to 24 kHz.
 _CENTRES = np.concatenate(
@@ -29,12 +30,16 @@ class Bands:
     """
 
     def __init__(self, sample_rate: int) -> None:
-        self.sample_rate, self.hop = sample_rate, max(2, round(sample_rate * HOP_SECONDS))
+        if sample_rate < _LOWEST_RATE:
+            raise ValueError(
+                f"the sample rate is {sample_rate} Hz, and the least is {_LOWEST_RATE}"
+            )
+        self.sample_rate, self.hop = sample_rate, round(sample_rate * HOP_SECONDS)
         self.size = OVERLAP * self.hop
         self.half = self.size // 2
         self.window = torch.sin(torch.pi * (torch.arange(self.size) + 0.5) / self.size).float()
         bins = np.arange(self.half + 1)
-        centres = _CENTRES[self.half >= _CENTRES]
+        centres = _CENTRES[self.half >= _CENTRES].astype(float)
         spread = np.stack([np.interp(bins, centres, row) for row in np.eye(len(centres))])
         self.spread = torch.from_numpy(spread).float()
         self.pool = (self.spread / self.spread.sum(1, keepdim=True)).T.contiguous()

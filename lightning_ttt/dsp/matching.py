@@ -73,7 +73,7 @@ def best_apart(scores: Samples, allowed: Samples, count: int, distance: int) -> 
         for block in stale:
             block_best[block] = left[256 * block : 256 * block + 256].max()
         first = 256 * block_best.argmax()
-        peak = first + left[first : first + 256].argmax()
+        peak = int(first + left[first : first + 256].argmax())
         if not left[peak] > 0:
             break
         found.append(peak)

@@ -1,0 +1,1 @@
+"""Tracking the power of background noise, and suppressing it. There are no weights here."""
