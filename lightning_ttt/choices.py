@@ -1,5 +1,6 @@
 """Turning the ``model`` and ``tune`` that a user names into a backbone and a schedule."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from torch import nn
@@ -8,7 +9,7 @@ from lightning_ttt.backbones import Backbone
 from lightning_ttt.checkpoints import load_backbone
 from lightning_ttt.tuning import BlockReplay, Folds, Schedule
 
-DEFAULT_MODEL = "parcnet"
+DEFAULT_MODEL = "blendnet"
 
 Model = str | Path | nn.Module
 
@@ -22,11 +23,17 @@ def choose_backbone(model: Model) -> Backbone:
             return candidate
     raise TypeError(
         "model must be the name of shipped weights, a checkpoint's path, a module such as "
-        f"PARCnet or FRN, or a Backbone, not {type(model).__name__}"
+        f"BlendNet, or a Backbone, not {type(model).__name__}"
     )
 
 
-def choose_schedule(tune: bool | Schedule, causal: bool) -> Schedule | None:
+def choose_schedule(
+    tune: bool | Schedule, causal: bool, budget: float | None = None
+) -> Schedule | None:
+    if budget is not None:
+        if not (schedule := choose_schedule(tune, causal)):
+            raise ValueError("a time budget is for tuning, which is turned off")
+        return replace(schedule, budget=budget)
     if isinstance(tune, Schedule):
         if causal and not tune.causal:
             raise ValueError(

@@ -1,17 +1,23 @@
 """Between the arrays that users hand over and the float32 that the engine works in."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lightning_ttt.arrays import Flags, Samples
+from lightning_ttt.arrays import MOST_CHANNELS, MOST_SAMPLES, Flags, Samples
 
 Array = TypeVar("Array", NDArray[Any], Tensor)
 
-_MOST_CHANNELS = 64
+Mode = Literal["offline", "causal"]
+
+
+def is_causal(mode: Mode) -> bool:
+    if mode not in ("offline", "causal"):
+        raise ValueError(f"mode must be 'offline' or 'causal', not {mode!r}")
+    return mode == "causal"
 
 
 def to_numpy(values: Any) -> NDArray[Any]:
@@ -21,24 +27,30 @@ def to_numpy(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-def _full_scale(dtype: np.dtype[Any]) -> float:
-    return -float(np.iinfo(dtype).min) if dtype.kind == "i" else 1.0
+def _zero_and_full_scale(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """No audio has 64 bits: such an array holds smaller PCM that has passed through Python."""
+    full_scale = 1.0 if dtype.kind == "f" else 2.0 ** (min(8 * dtype.itemsize, 32) - 1)
+    return full_scale * (dtype.kind == "u"), full_scale
 
 
 def to_samples(audio: Any, name: str = "audio") -> Samples:
-    """(time,) or (channels, time), floats or signed PCM, as (channels, time) float32."""
+    """(time,) or (channels, time), floats or PCM, as (channels, time) float32. It may be a view."""
     array = to_numpy(audio)
-    if array.dtype.kind not in "fi":
-        raise TypeError(f"{name} must hold floats or signed integers, not {array.dtype}")
+    if array.dtype.kind not in "fiu":
+        raise TypeError(f"{name} must hold floats or integers, not {array.dtype}")
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must be (time,) or (channels, time), not {array.shape}")
-    if array.ndim == 2 and not 0 < len(array) <= _MOST_CHANNELS:
+    if array.ndim == 2 and not 0 < len(array) <= MOST_CHANNELS:
         raise ValueError(
-            f"{name} must be (channels, time) with 1 to {_MOST_CHANNELS} channels, not "
+            f"{name} must be (channels, time) with 1 to {MOST_CHANNELS} channels, not "
             f"{array.shape}; transpose it if time comes first"
         )
+    if array.size > MOST_SAMPLES:
+        raise ValueError(f"{name} has {array.size} samples, and the limit is {MOST_SAMPLES}")
     with np.errstate(over="ignore", invalid="ignore"):  # lost packets may hold anything
-        return np.atleast_2d(array / _full_scale(array.dtype)).astype(np.float32)
+        samples = np.atleast_2d(np.ascontiguousarray(array, np.float32))
+    zero, full_scale = _zero_and_full_scale(array.dtype)
+    return samples if array.dtype.kind == "f" else (samples - zero) / full_scale
 
 
 def like(template: Array, samples: Samples, unchanged: Flags | None = None) -> Array:
@@ -48,11 +60,11 @@ def like(template: Array, samples: Samples, unchanged: Flags | None = None) -> A
     """
     original = to_numpy(template)
     converted: NDArray[Any] = samples.reshape(original.shape)
-    if original.dtype.kind == "i":
-        scale = _full_scale(original.dtype)
-        largest = min(scale - 1, np.nextafter(scale, 0))
-        converted = (converted.astype(np.float64) * scale).round().clip(-scale, largest)
-    converted = converted.astype(original.dtype)
+    if original.dtype.kind != "f":
+        (zero, full_scale), limits = _zero_and_full_scale(original.dtype), np.iinfo(original.dtype)
+        largest = min(limits.max, np.nextafter(limits.max + 1.0, 0))
+        converted = (converted * np.float64(full_scale) + zero).round().clip(limits.min, largest)
+    converted = converted.astype(original.dtype, copy=False)
     if unchanged is not None:
         np.copyto(converted, original, where=unchanged.reshape(original.shape))
     if isinstance(template, Tensor):

@@ -5,20 +5,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lightning_ttt.arrays import Flags, Samples
-from lightning_ttt.packets import PacketFormat
+from lightning_ttt.packets import Clip, PacketFormat
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The shape of a training window, in packets: context, then targets, then context."""
+    """The shape of a training window, in packets: context, then targets, then context.
+
+    Attributes:
+        before: Context before the targets.
+        span: Packets that may be targets.
+        after: Context after them.
+        memory: Further packets before and after the window, which only ``prepare`` is given.
+        one_run: Whether a window hides just one run of packets, at the start of its span.
+    """
 
     before: int
     span: int
     after: int
+    memory: tuple[int, int] = (0, 0)
+    one_run: bool = False
 
     @property
     def packets(self) -> int:
@@ -37,6 +48,11 @@ class TuningHints:
         parameters: Which to tune: ``"all"``, ``"norm"``, or names and patterns.
         bfloat16: Whether gradient steps may use it, on a processor that has it.
         off_grid: Whether training windows may start, and so lose samples, in mid-packet.
+        reuses: Steps that each batch serves in, for a backbone whose ``prepare`` is the slow part.
+        optimizer: By name.
+        causal_pace: The share of ``windows_per_second`` that block replay takes. It also has a
+            holdout to score after every block.
+        holdout_packets: How many of the latest held-out packets a causal schedule judges by.
     """
 
     lr: float = 1e-3
@@ -46,6 +62,10 @@ class TuningHints:
     parameters: str | Sequence[str] = "all"
     bfloat16: bool = False
     off_grid: bool = False
+    reuses: int = 1
+    optimizer: str = "adam"
+    causal_pace: float = 0.55
+    holdout_packets: int = 64
 
 
 class Stream(Protocol):
@@ -59,6 +79,16 @@ class Stream(Protocol):
         """Take the next whole packets, zero where lost, and return as many samples."""
 
 
+class Player(Protocol):
+    """The concealment of a whole clip. The weights may change between calls."""
+
+    def play(self, stop: int) -> None:
+        """Go on to packet ``stop``."""
+
+    def finish(self) -> Samples:
+        """Play the rest, and return (channels, time) lined up with the clip."""
+
+
 class Backbone(nn.Module, ABC):
     """A concealment network, with what the tuning engine needs to know about it.
 
@@ -68,9 +98,20 @@ class Backbone(nn.Module, ABC):
 
     hints = TuningHints()
 
-    @abstractmethod
     def stream(self, packet_format: PacketFormat) -> Stream:
-        """Start concealing a channel. The stream must use the weights that are current."""
+        """Start concealing a channel. The stream must use the weights that are current.
+
+        By default each lost packet gets a window of its own, as in tuning.
+        """
+        return _WindowStream(self, packet_format)
+
+    def for_mode(self, causal: bool) -> "Backbone":
+        """The part to run and tune, if there is one for each mode."""
+        return self
+
+    def player(self, clip: Clip) -> Player | None:
+        """For a network that looks past the end of a gap, and so cannot be a stream."""
+        return None
 
     @abstractmethod
     def layout(self, packet_format: PacketFormat) -> Layout:
@@ -100,6 +141,46 @@ class Backbone(nn.Module, ABC):
         """The training loss on windows. Samples that are no target are zero in both."""
         return self.error(estimate, target, packet_format) / target.numel()
 
+    def batch_loss(
+        self,
+        inputs: tuple[Tensor, ...],
+        estimate: Tensor,
+        target: Tensor,
+        packet_format: PacketFormat,
+    ) -> Tensor:
+        """The same, for a loss that also depends on the prepared windows."""
+        return self.loss(estimate, target, packet_format)
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+
+class _WindowStream:
+    """Asks :meth:`Backbone.predict` for each lost packet, as the first of a window's span."""
+
+    latency = 0
+
+    def __init__(self, backbone: Backbone, packet_format: PacketFormat) -> None:
+        layout, size = backbone.layout(packet_format), packet_format.packet_size
+        if layout.after or layout.span > 1 or any(layout.memory):
+            raise TypeError(
+                f"{type(backbone).__name__} needs a stream() of its own: the default one cannot "
+                "show it anything after a lost packet, so it takes only Layout(before, 1, 0)"
+            )
+        self._backbone, self._format = backbone, packet_format
+        self._audio = np.zeros(layout.packets * size, np.float32)
+        self._missing = np.zeros(len(self._audio), bool)
+
+    def process(self, audio: Samples, lost: Flags) -> Samples:
+        backbone, size, output = self._backbone, self._format.packet_size, audio.copy()
+        for packet, is_lost in zip(output.reshape(-1, size), lost, strict=True):
+            self._audio = np.append(self._audio[size:], packet)
+            self._missing = np.append(self._missing[size:], np.full(size, is_lost))
+            if is_lost:
+                window = torch.tensor(self._audio[None]), torch.tensor(self._missing[None])
+                inputs = tuple(
+                    x.to(backbone.device) for x in backbone.prepare(*window, self._format)
+                )
+                packet[:] = backbone.predict(inputs, self._format)[0, -size:].cpu().numpy()
+        return output

@@ -163,7 +163,8 @@ class FRNBackbone(Backbone):
         return _FRNStream(self, packet_format)
 
     def layout(self, packet_format: PacketFormat) -> Layout:
-        return Layout(*(packet_format.packets_in(seconds) for seconds in (0.1, 0.5, 0.04)))
+        before, span, after = map(packet_format.packets_in, (0.1, 0.5, 0.04))
+        return Layout(before, span, after)
 
     def predict(self, inputs: tuple[Tensor, ...], packet_format: PacketFormat) -> Tensor:
         spliced, raw = self(*inputs, packet_format)

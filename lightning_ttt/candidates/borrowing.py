@@ -1,7 +1,10 @@
 """Material from the recording itself: the latest pitch period, and similar moments."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from lightning_ttt.arrays import Counts, Doubles
 from lightning_ttt.candidates.scene import Scene
@@ -11,6 +14,7 @@ from lightning_ttt.dsp.matching import best_apart, best_shift, outline, resembla
 from lightning_ttt.dsp.slicing import excerpt
 
 MATCHES = 6
+MUSIC = 0.5  # the steadiness above which audio counts as music
 
 _SKETCH_RATE = 4000
 _USEFUL_MS = 16.0  # of a match must have been received
@@ -18,7 +22,7 @@ _MOST_GAIN = 2.5
 _SHORTEST_PERIOD_MS, _LONGEST_PERIOD_MS, _PERIOD_QUERY_MS = 2.4, 17.0, 7.0
 _BEND_QUERY_MS = 7.0
 _STEADY_SIZE, _STEADY_FRAMES = 384, 64  # about 0.1 s each, and 6 s to a side
-_STEADY_WINDOW = np.hanning(_STEADY_SIZE)
+_STEADY_WINDOW = np.hanning(_STEADY_SIZE).astype(np.float32)
 _SPEECH_HOLDS, _MUSIC_HOLDS = 0.14, 0.38
 _TREND_MS = 10.0
 
@@ -82,7 +86,7 @@ def _fine_period(past: Doubles, near: int, query: int) -> tuple[float, float]:
     return float(lags[best] + _vertex(*scores[best - 1 : best + 2])), float(scores[best])
 
 
-def _vertex(left: Doubles, top: Doubles, right: Doubles) -> Doubles:
+def _vertex(left: NDArray[Any], top: NDArray[Any], right: NDArray[Any]) -> Doubles:
     """How far the peak of a parabola through three scores lies from the middle one."""
     return np.clip((right - left) / np.maximum(2 * (2 * top - left - right), 1e-6), -0.5, 0.5)
 
@@ -142,9 +146,9 @@ class Memory:
         near = self._sketch[max(0, self._own - _STEADY_FRAMES * _STEADY_SIZE) :]
         frames = min(len(near) // _STEADY_SIZE, 2 * _STEADY_FRAMES)
         windowed = near[: frames * _STEADY_SIZE].reshape(frames, _STEADY_SIZE) * _STEADY_WINDOW
-        roots = np.abs(np.fft.rfft(windowed)) ** 0.5
+        roots = np.sqrt(np.abs(np.fft.rfft(windowed)))
         peaks = roots[:, 2:-2] - (roots[:, :-4] + roots[:, 4:]) / 2
-        held = np.sum(peaks[1:] * peaks[:-1]) / (np.sum(peaks**2) + 1e-300)
+        held = float(np.sum(peaks[1:] * peaks[:-1])) / (float(np.sum(peaks**2)) + 1e-300)
         return float(np.interp(held, (_SPEECH_HOLDS, _MUSIC_HOLDS), (0, 1)))
 
     def shifts(self, query_ms: float, two_sided: bool) -> tuple[Counts, tuple[float, float]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lightning_ttt.arrays import Counts, Doubles, Flags, Samples
-from lightning_ttt.candidates.borrowing import Memory, Voice, differences, period, repeated
+from lightning_ttt.candidates.borrowing import MUSIC, Memory, Voice, differences, period, repeated
 from lightning_ttt.candidates.guesses import Guesses
 from lightning_ttt.candidates.scene import CLUES_A_SIDE, Predictor, Scene
 from lightning_ttt.dsp.autoregression import extend
@@ -13,7 +13,7 @@ from lightning_ttt.dsp.slicing import excerpt
 _SHORT = (Predictor(12, 1.5), Predictor(20, 10), Predictor(32, 16), Predictor(56, 20))
 _LONG = (Predictor(110, 28), Predictor(200, 46), Predictor(400, 64))
 _SHORT_QUERY_MS, _LONG_QUERY_MS = 14.0, 46.0
-_DRAFT = Predictor(48, 24, tapered=True)
+_DRAFT, _MUSIC_DRAFT = Predictor(48, 24, tapered=True), Predictor(300, 46)
 
 
 class Continuation:
@@ -24,18 +24,21 @@ class Continuation:
 
     def __init__(self, audio: Samples, missing: Flags, sample_rate: int) -> None:
         end = len(audio)
-        scene = Scene(audio, missing, end, end, sample_rate, _LONG[-1].context, 2 * _DRAFT.order)
-        self._scene, self._draft, edge = scene, _drafted(scene), scene.low_start
+        scene = Scene(
+            audio, missing, end, end, sample_rate, _LONG[-1].context, _MUSIC_DRAFT.order + 1
+        )
+        memory, edge = Memory(scene), scene.low_start
+        self._scene, self.steadiness = scene, memory.steadiness()
+        self._draft = _drafted(scene, music=self.steadiness > MUSIC)
         self._models = [scene.fit(self._draft, edge, None, each) for each in (*_SHORT, *_LONG)]
         self._lag, periodicity = period(scene, self._draft[:edge])
-        memory = Memory(scene)
         self._near, near_scores = memory.shifts(_SHORT_QUERY_MS, two_sided=False)
         self._far, far_scores = memory.shifts(_LONG_QUERY_MS, two_sided=False)
-        self._voice, self._steadiness = Voice(scene, self._draft[:edge]), memory.steadiness()
+        self._voice = Voice(scene, self._draft[:edge])
         self._clues = np.array(
             [periodicity, *self._voice.clues, *near_scores, *far_scores, *scene.clues(before=True)]
         )
-        self._before = scene.side(self._draft, before=True)
+        self._before, self._stretches = scene.side(self._draft, before=True), scene.stretches()
 
     def render(self, length: int) -> Guesses:
         """The first ``length`` samples."""
@@ -54,8 +57,9 @@ class Continuation:
             others=np.vstack((scene.raised(rows, length), pitched)),
             before=self._before,
             after=np.zeros_like(self._before),
+            stretches=self._stretches,
             clues=self._clues,
-            steadiness=self._steadiness,
+            steadiness=self.steadiness,
             peak=scene.peak,
         )
 
@@ -69,7 +73,7 @@ class Continuation:
     def _borrowed(
         self, own: Doubles, model: Doubles, shifts: Counts, query_ms: float, count: int
     ) -> Doubles:
-        """A prediction, plus what its model fails to predict after the best match, and after all."""
+        """A prediction, plus what its model fails to predict after the best match, and all."""
         lead = len(own) - count
         judged = np.zeros(len(own))
         judged[max(0, lead - self._scene.samples(query_ms)) : lead] = 1
@@ -81,14 +85,21 @@ class Continuation:
         return rows
 
 
-def _drafted(scene: Scene) -> Doubles:
+def _drafted(scene: Scene, music: bool) -> Doubles:
     """The past, with each of its own gaps extrapolated and then mended from both sides."""
     draft, edge = scene.low.copy(), scene.low_start
-    for start, stop in scene.gaps:
-        if start >= scene.samples(_DRAFT.order) and stop < edge:
-            extend(draft, start, stop, scene.fit(draft, start, None, _SHORT[1]))
-            model = scene.fit(draft[:edge], start, stop, _DRAFT)
-            # A prediction stands in for the far side where that has not all arrived.
-            extend(draft, edge, stop + len(model), model)
-            scene.fill(draft[None], start, stop, model)
+
+    def mend(start: int, stop: int, model: Doubles) -> None:
+        # A prediction stands in for the far side where that has not all arrived.
+        extend(draft, edge, stop + len(model), model)
+        scene.fill(draft[None], start, stop, model)
+
+    gaps = [gap for gap in scene.gaps if gap[0] >= scene.samples(_DRAFT.order) and gap[1] < edge]
+    for start, stop in gaps:
+        extend(draft, start, stop, scene.fit(draft, start, None, _SHORT[1]))
+        mend(start, stop, scene.fit(draft[:edge], start, stop, _DRAFT))
+    if music and (recent := [g for g in gaps if g[0] > edge - scene.samples(_MUSIC_DRAFT.context)]):
+        model = scene.fit(draft, edge, None, _MUSIC_DRAFT)
+        for start, stop in recent:
+            mend(start, stop, model)
     return draft

@@ -6,6 +6,7 @@ import numpy as np
 
 from lightning_ttt.arrays import Doubles, Flags, Samples
 from lightning_ttt.dsp.autoregression import burg, extend, interpolate, yule_walker
+from lightning_ttt.dsp.bands import HOP_SECONDS, OVERLAP
 from lightning_ttt.dsp.decimation import REACH, decimate, expand
 from lightning_ttt.dsp.slicing import excerpt, fade_out, runs
 
@@ -13,6 +14,7 @@ from lightning_ttt.dsp.slicing import excerpt, fade_out, runs
 _LOW_RATE = 14000
 _BRIDGE_MS = 2.0
 _SIDE_MS = 40.0
+_STRETCHES = 40
 # Beyond this, interpolation is slow and amounts to an extrapolation from each side.
 _LONGEST_INTERPOLATED_MS = 64.0
 
@@ -29,7 +31,7 @@ class Predictor(NamedTuple):
 
 
 def _power(audio: Samples, missing: Flags) -> float:
-    return float(np.square(audio, dtype=np.float64).sum()) / max(1, np.count_nonzero(~missing))
+    return float(np.square(audio, dtype=np.float64).sum()) / max(1, int((~missing).sum()))
 
 
 def _bridge(signal: Doubles, start: int, stop: int, length: int) -> None:
@@ -78,6 +80,7 @@ class Scene:
     ) -> None:
         self.audio, self.missing, self.start, self.stop = audio, missing, start, stop
         self.sample_rate, self.factor = sample_rate, max(1, sample_rate // _LOW_RATE)
+        self._per_ms = sample_rate / self.factor / 1000
         self.low_start = self.samples(before_ms)
         self.low_stop = self.low_start + -(-(stop - start) // self.factor)
         first = start - self.low_start * self.factor
@@ -97,8 +100,8 @@ class Scene:
         self._usual_power = _power(audio[sparse], missing[sparse])
 
     def samples(self, milliseconds: float) -> int:
-        """That duration at the low rate, and at least two samples."""
-        return max(2, round(milliseconds * self.sample_rate / self.factor / 1000))
+        """That duration at the low rate."""
+        return round(milliseconds * self._per_ms)
 
     def fit(self, signal: Doubles, start: int, stop: int | None, predictor: Predictor) -> Doubles:
         """A model of the context before ``start``; with ``stop``, of the gap and both sides."""
@@ -164,3 +167,15 @@ class Scene:
         power = _power(excerpt(self.audio, *span)[nearest], missing[nearest])
         loudness = np.clip(power / (self._usual_power + 1e-300), 1e-6, 1e3)
         return missing[nearest].mean(), missing.mean(), np.log(loudness) / 4
+
+    def stretches(self) -> Samples:
+        """Frames of received audio, spread over the second or so on each side of the gap."""
+        size = OVERLAP * round(HOP_SECONDS * self.sample_rate)
+        after = self.stop + 2 * size * np.arange(_STRETCHES)
+        starts = np.append(self.start - size - (after - self.stop), after)
+        starts = starts[(starts >= 0) & (starts + size <= len(self.audio))]
+        # No packet is short enough to fall between these checks.
+        whole = ~self.missing[starts[:, None] + np.linspace(0, size - 1, 8).astype(int)].any(axis=1)
+        return np.array([self.audio[start : start + size] for start in starts[whole]]).reshape(
+            -1, size
+        )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lightning_ttt.arrays import Counts, Doubles, Flags, Samples
-from lightning_ttt.candidates.borrowing import Memory, differences, gliding, period, repeated
+from lightning_ttt.candidates.borrowing import MUSIC, Memory, differences, gliding, period, repeated
 from lightning_ttt.candidates.guesses import Guesses
 from lightning_ttt.candidates.scene import CLUES_A_SIDE, Predictor, Scene
 from lightning_ttt.dsp.autoregression import extend
@@ -28,10 +28,15 @@ def interpolations(
     for gap in _gaps_within(scene, _SHORT[2]):
         scene.fill(rough[None], *gap, scene.fit(rough, *gap, _SHORT[2]))
     short = [_refined(scene, rough, [(first, last)], predictor, 1) for predictor in _SHORT]
-    long = [_refined(scene, rough, _gaps_within(scene, _LONG[0]), _LONG[0], 2)]
+    memory = Memory(scene)
+    steadiness = memory.steadiness()
+    # Only music repays the slower fit and the further sweeps.
+    first_long, sweeps = (
+        (_LONG[0]._replace(tapered=False), 3) if steadiness > MUSIC else (_LONG[0], 2)
+    )
+    long = [_refined(scene, rough, _gaps_within(scene, first_long), first_long, sweeps)]
     long += [_refined(scene, long[0][0], [(first, last)], predictor, 1) for predictor in _LONG[1:]]
 
-    memory = Memory(scene)
     near, near_scores = memory.shifts(_SHORT_QUERY_MS, two_sided=True)
     far, far_scores = memory.shifts(_LONG_QUERY_MS, two_sided=True)
     rows = np.vstack(
@@ -52,8 +57,9 @@ def interpolations(
         others=np.vstack((scene.raised(rows, length), forward, backward[:, ::-1])),
         before=before,
         after=after,
+        stretches=scene.stretches(),
         clues=np.array([*clues, *scene.clues(before=True), *scene.clues(before=False)]),
-        steadiness=memory.steadiness(),
+        steadiness=steadiness,
         peak=scene.peak,
     )
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
 from lightning_ttt.arrays import Samples
+from lightning_ttt.data.augmentation import Augmentation
 from lightning_ttt.data.noise import Noise
 from lightning_ttt.data.sources import Source
 from lightning_ttt.packets import LossModel, PacketFormat
@@ -42,6 +43,7 @@ class Channel:
     """What happens to audio on its way. Each item draws one packet size and one loss model."""
 
     packet_sizes: Sequence[int | None]
+    packet_ms: Sequence[float]
     losses: Sequence[LossModel]
     noise: Noise | None
     talkers: Sequence[Source]
@@ -51,7 +53,9 @@ class Channel:
     ) -> dict[str, Any]:
         """One item of a :class:`Batch`."""
         size = self.packet_sizes[rng.choice(len(self.packet_sizes))]
-        packet_format = PacketFormat.at(sample_rate, size)
+        if size is None:
+            size = round(rng.choice(self.packet_ms) * sample_rate / 1000)
+        packet_format = PacketFormat(sample_rate, size)
         model = self.losses[rng.choice(len(self.losses))]
         lost = model.draw(packet_format.packets_covering(len(clean)), rng)
         missing = packet_format.per_sample(lost)[: len(clean)]
@@ -97,15 +101,15 @@ class RandomChunks(Dataset[dict[str, Any]]):
         self,
         sources: Sequence[Source],
         channel: Channel,
-        sample_rate: int,
+        sample_rates: Sequence[int],
         seconds: float,
         speeds: Sequence[float],
+        augmentation: Augmentation | None,
         seed: int,
     ) -> None:
         self._sources = [s for s in sources for _ in range(math.ceil(s.seconds / seconds))]
-        self._channel, self._sample_rate = channel, sample_rate
-        self._samples = round(seconds * sample_rate)
-        self._speeds, self._seed = speeds, seed
+        self._channel, self._sample_rates, self._seconds = channel, sample_rates, seconds
+        self._speeds, self._augmentation, self._seed = speeds, augmentation, seed
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -113,9 +117,13 @@ class RandomChunks(Dataset[dict[str, Any]]):
     def __getitem__(self, key: tuple[int, int]) -> dict[str, Any]:
         source = self._sources[key[1]]
         rng = np.random.default_rng([self._seed, *key])
-        audio = source.excerpt(self._samples, self._sample_rate, rng, rng.choice(self._speeds))
-        clean = np.pad(audio, (self._samples - len(audio), 0)) * np.float32(rng.choice((-1, 1)))
-        return self._channel.transmit(source, clean, self._sample_rate, rng)
+        sample_rate = int(rng.choice(self._sample_rates))
+        samples = round(self._seconds * sample_rate)
+        audio = source.excerpt(samples, sample_rate, rng, rng.choice(self._speeds))
+        clean = np.pad(audio, (samples - len(audio), 0)) * np.float32(rng.choice((-1, 1)))
+        if self._augmentation:
+            clean = self._augmentation.apply(clean, sample_rate, rng)
+        return self._channel.transmit(source, clean, sample_rate, rng)
 
 
 class EpochSampler(Sampler[tuple[int, int]]):

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from lightning_ttt.backbones.playback import Channels
 from lightning_ttt.choices import DEFAULT_MODEL, Model, choose_backbone, choose_schedule
+from lightning_ttt.denoising import Denoiser
 from lightning_ttt.live.background import BackgroundTuner
 from lightning_ttt.packets import Clip, PacketFormat
 from lightning_ttt.tuning import Report, Schedule
@@ -21,6 +23,10 @@ from lightning_ttt.tuning.tuner import load_snapshot, select_parameters
 from lightning_ttt.user_audio import like, to_samples
 
 Packet = NDArray[Any] | Tensor
+
+# With packets this long, a whole loss takes more than half of one. So a thread does part of the
+# work ahead, between packets. Longer ones have no need, and shorter ones no time.
+_TIGHT_SECONDS = (0.009, 0.016)
 
 
 @contextmanager
@@ -45,10 +51,12 @@ class Concealer:
     Args:
         sample_rate: In Hz.
         packet_size: In samples.
-        model: ``"parcnet"``, ``"frn"``, a checkpoint's path, or a module, which is not changed.
+        model: ``"blendnet"``, ``"parcnet"``, ``"frn"``, a checkpoint's path, or a module, which is
+            not changed.
         tune: True for ``BlockReplay()``, False, or a causal schedule.
         channels: Packets are (channels, packet_size), or (packet_size,) for one channel.
         seed: Decides which packets are hidden and held out.
+        denoise: Also suppress background noise, which adds 32 ms of latency.
 
     Attributes:
         latency: Samples by which the output trails the input.
@@ -68,15 +76,22 @@ class Concealer:
         tune: bool | Schedule = True,
         channels: int = 1,
         seed: int = 0,
+        denoise: bool = False,
     ) -> None:
         if channels < 1:
             raise ValueError(f"channels must be at least 1, not {channels}")
         self._format = PacketFormat(sample_rate, packet_size)
         self._silence = np.zeros((channels, packet_size), np.float32)
         self._latest: Any = self._silence[0] if channels == 1 else self._silence
-        self._backbone = working_copy(choose_backbone(model))
+        self._backbone = working_copy(choose_backbone(model).for_mode(causal=True))
         self._channels = Channels(self._backbone, self._format, channels)
         self.latency = self._channels.latency
+        # The loss flags are delayed like the audio that they describe.
+        self._flags_due = np.ones(self.latency, bool)
+        self._denoiser = Denoiser(sample_rate, channels=channels) if denoise else None
+        self.latency += self._denoiser.latency if self._denoiser else 0
+        tight = _TIGHT_SECONDS[0] < packet_size / sample_rate < _TIGHT_SECONDS[1]
+        self._helper = ThreadPoolExecutor(1) if tight else None
         self._closed = False
         self._tuner: BackgroundTuner | None = None
         schedule = choose_schedule(tune, causal=True)
@@ -86,6 +101,8 @@ class Concealer:
                 raise TypeError(
                     f"{type(schedule).__name__} cannot run live: it is no CausalSchedule"
                 )
+            if schedule.budget:
+                raise ValueError("a stream has no end, so its schedule cannot have a time budget")
             # A misspelt name should be an error here, not a failure in the other process.
             select_parameters(self._backbone, schedule.parameters or "all")
             self._tuner = BackgroundTuner(schedule, self._backbone, self._format, seed)
@@ -93,10 +110,13 @@ class Concealer:
 
     def _warm_up(self) -> None:
         """Compile and allocate on a throwaway stream, so that the first real loss is not late."""
-        rehearsal = Channels(self._backbone, self._format, channels=1)
-        with _one_thread():
-            for lost in np.arange(self._format.packets_in(0.04) + 4) % 2 == 1:
-                rehearsal.process(self._silence[:1], lost[None])
+        rehearsal, size = Channels(self._backbone, self._format, 1), self._format.packet_size
+        lead, burst = (self._format.packets_in(seconds) for seconds in (0.15, 0.08))
+        losses = [False] * lead + [True, False, False] + [True] * burst + [False, True]
+        rng = np.random.default_rng(0)
+        with _one_thread(), torch.inference_mode():
+            for lost in losses:
+                rehearsal.process(rng.random((1, size), np.float32) * (not lost), np.array([lost]))
 
     def push(self, packet: Packet | None) -> Packet:
         """Take the next packet, or None if it was lost, and return the one to play.
@@ -121,9 +141,15 @@ class Concealer:
                     load_snapshot(self._backbone, weights)
             with torch.inference_mode():
                 samples = self._channels.process(clip.audio, clip.lost)
+            if self._denoiser:
+                flags = np.append(self._flags_due, clip.missing)
+                due, self._flags_due = np.split(flags, [self._format.packet_size])
+                samples = self._denoiser.push(samples, due)
             output = like(self._latest, samples)
         if self._tuner:
             self._tuner.offer(clip)
+        if self._helper:
+            self._channels.anticipate(self._helper)
         return output
 
     @property
@@ -134,6 +160,8 @@ class Concealer:
     def close(self) -> None:
         """Stop tuning at once. No thread or process remains."""
         self._closed = True
+        if self._helper:
+            self._helper.shutdown(cancel_futures=True)
         if self._tuner:
             self._tuner.close()
 

@@ -32,7 +32,7 @@ class ClipMetric(Metric):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if absent := [package for package in self.requires if not find_spec(package)]:
+        if absent := self.absent_packages():
             raise ModuleNotFoundError(
                 f"{type(self).__name__} needs {' and '.join(absent)}: "
                 f"pip install {' '.join(absent)}"
@@ -40,6 +40,10 @@ class ClipMetric(Metric):
         self.add_state("total", torch.tensor(0.0), dist_reduce_fx="sum")
         self.add_state("scored", torch.tensor(0), dist_reduce_fx="sum")
         self.add_state("unscored", torch.tensor(0), dist_reduce_fx="sum")
+
+    @classmethod
+    def absent_packages(cls) -> list[str]:
+        return [package for package in cls.requires if not find_spec(package)]
 
     @abstractmethod
     def score(self, preds: Tensor, target: Tensor, rate: int, missing: Tensor | None) -> float:

@@ -14,6 +14,7 @@ from lightning_ttt.data import Batch
 from lightning_ttt.modules.concealment import ConcealmentModule
 from lightning_ttt.modules.pretraining import Pretraining
 from lightning_ttt.modules.scoreboard import MetricName
+from lightning_ttt.user_audio import Mode
 
 Settings = TypeVar("Settings")
 
@@ -38,9 +39,13 @@ class BuiltInModule(ConcealmentModule):
     shipped: str
 
     def __init__(
-        self, backbone: BuiltIn, pretraining: Pretraining | None, metrics: Sequence[MetricName]
+        self,
+        backbone: BuiltIn,
+        pretraining: Pretraining | None,
+        metrics: Sequence[MetricName],
+        mode: Mode | None = None,
     ) -> None:
-        super().__init__(backbone, metrics)
+        super().__init__(backbone, metrics, mode)
         self.pretraining = resolve(pretraining or Pretraining(), {}, Pretraining)
         # Plain values only: anything else would stop the checkpoint loading with weights_only.
         self.hparams.update(

@@ -10,11 +10,14 @@ from torch import Tensor
 from lightning_ttt.arrays import Samples
 from lightning_ttt.backbones import Backbone
 from lightning_ttt.checkpoints import load_backbone
+from lightning_ttt.choices import choose_schedule
 from lightning_ttt.data import Batch
 from lightning_ttt.modules.scoreboard import DEFAULT_METRICS, MetricName, Scoreboard
 from lightning_ttt.packets import Clip, PacketFormat
-from lightning_ttt.tuning import Result, run
+from lightning_ttt.trainers import item_number
+from lightning_ttt.tuning import Result, Schedule, run
 from lightning_ttt.tuning.scoring import score_output
+from lightning_ttt.user_audio import Mode, is_causal
 
 
 def items_of(batch: Batch) -> Iterator[tuple[Clip, Samples | None]]:
@@ -40,16 +43,30 @@ class ConcealmentModule(L.LightningModule):
     Args:
         backbone: The network, the name of shipped weights, or the path of a checkpoint.
         metrics: What to log beside the backbone's own score.
+        mode: For a backbone with a network for each. By default ``"offline"``, unless the
+            callback's schedule is causal.
     """
 
     def __init__(
-        self, backbone: Backbone | str | Path, metrics: Sequence[MetricName] = DEFAULT_METRICS
+        self,
+        backbone: Backbone | str | Path,
+        metrics: Sequence[MetricName] = DEFAULT_METRICS,
+        mode: Mode | None = None,
     ) -> None:
         super().__init__()
         self.backbone = backbone if isinstance(backbone, Backbone) else load_backbone(backbone)
-        self.scoreboard = Scoreboard(metrics)
+        if mode is not None:
+            is_causal(mode)
+        self.scoreboard, self.mode = Scoreboard(metrics), mode
         # A hook cannot replace a step's output, so TTTCallback leaves the batch's results here.
         self.tuned_results: list[Result[Samples]] | None = None
+
+    def concealer(self, schedule: Schedule | None = None) -> Backbone:
+        """The part of the backbone that conceals under that schedule."""
+        if self.mode is None:
+            return self.backbone.for_mode(causal=bool(schedule and schedule.causal))
+        choose_schedule(schedule or False, is_causal(self.mode))
+        return self.backbone.for_mode(is_causal(self.mode))
 
     def predict_step(
         self, batch: Batch, batch_idx: int = 0, dataloader_idx: int = 0
@@ -58,14 +75,16 @@ class ConcealmentModule(L.LightningModule):
         return [Result(torch.from_numpy(r.audio[0]), r.report) for r in self._results(batch)]
 
     def _results(self, batch: Batch) -> list[Result[Samples]]:
-        return self.tuned_results or [run(self.backbone, clip) for clip, _ in items_of(batch)]
+        return self.tuned_results or [run(self.concealer(), clip) for clip, _ in items_of(batch)]
 
     def validation_step(self, batch: Batch, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
-        for (clip, reference), result in zip(items_of(batch), self._results(batch), strict=True):
+        items = zip(items_of(batch), self._results(batch), strict=True)
+        for index, ((clip, reference), result) in enumerate(items):
             if reference is None:
                 raise ValueError("scoring needs the audio as it was sent, under the key 'sent'")
-            score = score_output(self.backbone, clip, result.audio, reference)
-            self.scoreboard.add(clip, result, reference, score)
+            if item_number(self.trainer, dataloader_idx, batch_idx, index) is not None:
+                score = score_output(self.concealer(), clip, result.audio, reference)
+                self.scoreboard.add(clip, result.audio, reference, score)
 
     test_step = validation_step
 
@@ -75,7 +94,7 @@ class ConcealmentModule(L.LightningModule):
     on_test_epoch_start = on_validation_epoch_start
 
     def on_validation_epoch_end(self) -> None:
-        self.log_dict(self.scoreboard.summary("val"))
+        self.log_dict(self.scoreboard.summary("val"), sync_dist=True)
 
     def on_test_epoch_end(self) -> None:
-        self.log_dict(self.scoreboard.summary("test"))
+        self.log_dict(self.scoreboard.summary("test"), sync_dist=True)

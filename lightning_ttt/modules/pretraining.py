@@ -16,7 +16,7 @@ class Pretraining:
     """How ``Trainer.fit`` optimises. The defaults suit short runs.
 
     Attributes:
-        optimizer: AdamW or RAdam.
+        optimizer: AdamW, RAdam, or Muon, which takes only networks made of matrices: BlendNet.
         lr: The peak learning rate.
         beta1: The decay of the optimizer's first moment.
         beta2: The decay of its second moment.
@@ -26,7 +26,7 @@ class Pretraining:
             the rate warms up, holds, and falls to zero over the second half of the run.
     """
 
-    optimizer: Literal["adamw", "radam"] = "adamw"
+    optimizer: Literal["adamw", "radam", "muon"] = "adamw"
     lr: float = 2e-3
     beta1: float = 0.9
     beta2: float = 0.98
@@ -38,12 +38,7 @@ class Pretraining:
         self, parameters: Iterable[nn.Parameter], total_steps: float, validate_every: int
     ) -> OptimizerLRSchedulerConfig:
         """What ``configure_optimizers`` returns. ``total_steps`` may be infinite."""
-        settings = (parameters, self.lr, (self.beta1, self.beta2), 1e-8, self.weight_decay)
-        optimizer = (
-            optim.AdamW(*settings)
-            if self.optimizer == "adamw"
-            else optim.RAdam(*settings, decoupled_weight_decay=True)
-        )
+        optimizer = self._optimizer(parameters)
         if self.plateau_factor is not None:
             plateau = optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=self.plateau_factor)
             return {
@@ -61,3 +56,13 @@ class Pretraining:
             optimizer, lambda step: max(0, min(1, (step + 1) / warm_up, 2 - 2 * step / total))
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": decay, "interval": "step"}}
+
+    def _optimizer(self, parameters: Iterable[nn.Parameter]) -> optim.Optimizer:
+        if self.optimizer == "muon":
+            return optim.Muon(
+                parameters, self.lr, self.weight_decay, self.beta1, adjust_lr_fn="match_rms_adamw"
+            )
+        settings = (parameters, self.lr, (self.beta1, self.beta2), 1e-8, self.weight_decay)
+        if self.optimizer == "radam":
+            return optim.RAdam(*settings, decoupled_weight_decay=True)
+        return optim.AdamW(*settings)

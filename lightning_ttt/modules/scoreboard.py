@@ -10,12 +10,11 @@ from torchmetrics import MeanMetric
 from lightning_ttt import metrics
 from lightning_ttt.arrays import Samples
 from lightning_ttt.packets import Clip
-from lightning_ttt.tuning import Result
 
 MetricName = Literal["nmse_db", "lsd_db", "si_sdr_db", "pesq", "stoi", "plcmos"]
 DEFAULT_METRICS: tuple[MetricName, ...] = ("nmse_db", "lsd_db", "si_sdr_db")
 
-_METRICS: dict[str, type[metrics.ClipMetric]] = {
+METRICS: dict[str, type[metrics.ClipMetric]] = {
     "nmse_db": metrics.PacketNMSE,
     "lsd_db": metrics.LogSpectralDistance,
     "si_sdr_db": metrics.SISDR,
@@ -26,42 +25,36 @@ _METRICS: dict[str, type[metrics.ClipMetric]] = {
 
 
 class Scoreboard(nn.Module):
-    """The named metrics, the backbone's own score, and what the oracle saw."""
+    """The named metrics, and the backbone's own score."""
 
     def __init__(self, names: Sequence[MetricName]) -> None:
         super().__init__()
-        if unknown := set(names) - set(_METRICS):
-            raise ValueError(f"unknown metrics {sorted(unknown)}; choose from {list(_METRICS)}")
-        self._metrics = {name: _METRICS[name]() for name in names}
-        self._means = {name: MeanMetric() for name in ("score_db", "frozen_score_db", "regret_db")}
-        for name, metric in (*self._metrics.items(), *self._means.items()):
+        if unknown := set(names) - set(METRICS):
+            raise ValueError(f"unknown metrics {sorted(unknown)}; choose from {list(METRICS)}")
+        self._metrics = {name: METRICS[name]() for name in names}
+        for name, metric in self._metrics.items():
             self.add_module(name, metric)
+        self.score_db = MeanMetric()
 
     def reset(self) -> None:
-        for metric in (*self._metrics.values(), *self._means.values()):
+        for metric in (*self._metrics.values(), self.score_db):
             metric.reset()
 
-    def add(
-        self, clip: Clip, result: Result[Samples], reference: Samples, score: float | None
-    ) -> None:
-        output, sent, missing = map(torch.from_numpy, (result.audio, reference, clip.missing))
+    def add(self, clip: Clip, output: Samples, reference: Samples, score: float | None) -> None:
+        preds, sent, missing = map(torch.from_numpy, (output, reference, clip.missing))
         for metric in self._metrics.values():
-            metric.update(output, sent, clip.format.sample_rate, missing)
-        oracle = result.report.oracle
-        values = (score, oracle[0].score if oracle else None, result.report.regret)
-        for mean, value in zip(self._means.values(), values, strict=True):
-            if value is not None:
-                mean.update(value)
+            metric.update(preds, sent, clip.format.sample_rate, missing)
+        if score is not None:
+            self.score_db.update(score)
 
     def summary(self, stage: str) -> dict[str, Tensor]:
-        """Each metric with the number of clips in it, and the means that have any."""
+        """Each metric with the number of clips in it, and the score if any clip has one."""
         summary = {}
         for name, metric in self._metrics.items():
-            summary[f"{stage}/{name}"] = metric.compute()
             with metric.sync_context():
+                summary[f"{stage}/{name}"] = metric.total / metric.scored
                 summary[f"{stage}/{name}_clips"] = metric.scored.float()
-        for key, mean in self._means.items():
-            with mean.sync_context():
-                if mean.weight:
-                    summary[f"{stage}/{key}"] = mean.mean_value / mean.weight
+        with self.score_db.sync_context():
+            if self.score_db.weight:
+                summary[f"{stage}/score_db"] = self.score_db.mean_value / self.score_db.weight
         return summary

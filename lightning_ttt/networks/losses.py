@@ -6,7 +6,6 @@ from torch.nn import functional as F
 
 Resolution = tuple[int, int, int]  # FFT size, window and hop, in samples
 PUBLISHED_RESOLUTIONS = ((512, 240, 50), (1024, 600, 120), (2048, 1200, 240))
-_COMPLEX_SHARE = 0.15
 
 
 def _spectrum(audio: Tensor, resolution: Resolution, hann: bool) -> Tensor:
@@ -53,8 +52,15 @@ def frn_spectral_loss(estimate: Tensor, target: Tensor) -> Tensor:
     return torch.stack(terms).mean()
 
 
-def compressed_spectral_error(estimate: Tensor, target: Tensor, sample_rate: int) -> Tensor:
-    """Summed squared error between spectra whose magnitudes are square-rooted.
+def compressed_spectral_error(
+    estimate: Tensor,
+    target: Tensor,
+    sample_rate: int,
+    compression: float = 0.5,
+    complex_share: float = 0.15,
+    floor: float = 1e-9,
+) -> Tensor:
+    """Summed squared error between spectra whose magnitudes are raised to ``compression``.
 
     Frames are 32 and 8 ms long. A share of the error compares complex values, which
     rewards a continuation in phase; the rest compares magnitudes, which stops it fading out.
@@ -66,8 +72,10 @@ def compressed_spectral_error(estimate: Tensor, target: Tensor, sample_rate: int
             _spectrum(x, (2 * hop, 2 * hop, hop), hann=True) * (2 * hop) ** -0.5
             for x in (estimate, target)
         )
-        our_root, their_root = ((_power(x) + 1e-9).sqrt().sqrt() for x in (ours, theirs))
-        complex_error = ours / our_root[..., None] - theirs / their_root[..., None]
-        total = total + _COMPLEX_SHARE * complex_error.square().sum()
-        total = total + (1 - _COMPLEX_SHARE) * (our_root - their_root).square().sum()
+        our_size, their_size = ((_power(x) + floor).sqrt() for x in (ours, theirs))
+        our_gain, their_gain = our_size ** (compression - 1), their_size ** (compression - 1)
+        complex_error = ours * our_gain[..., None] - theirs * their_gain[..., None]
+        size_error = our_size * our_gain - their_size * their_gain
+        total = total + complex_share * complex_error.square().sum()
+        total = total + (1 - complex_share) * size_error.square().sum()
     return total

@@ -13,8 +13,6 @@ from lightning_ttt.tuning.causal import CausalSchedule, History
 from lightning_ttt.tuning.splitting import Example, fold_count, fold_examples
 
 _EARLIER_SHARE = 0.75
-# Scoring the holdout after every block takes the rest of the time that Folds spends on steps.
-_PACE = 0.55
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +47,9 @@ class BlockReplay(CausalSchedule):
     def default_lr(self, backbone: Backbone) -> float:
         return backbone.hints.lr
 
+    def reuses(self, backbone: Backbone) -> int:
+        return backbone.hints.reuses
+
     def batches(
         self, backbone: Backbone, history: History, rng: np.random.Generator
     ) -> Iterator[list[Example]]:
@@ -70,7 +71,7 @@ class BlockReplay(CausalSchedule):
             steps = self.epochs * epoch / (size - old_count)
         else:
             steps = (
-                _PACE
+                backbone.hints.causal_pace
                 * backbone.hints.windows_per_second
                 * clip.packets(history.newest).seconds
                 / size

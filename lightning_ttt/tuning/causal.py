@@ -1,23 +1,25 @@
 """What the causal schedules share: conceal a block, learn from it, and go on."""
 
 import math
+import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
 from lightning_ttt.arrays import Counts, Flags, Samples
 from lightning_ttt.backbones import Backbone
-from lightning_ttt.backbones.playback import Playback, chunk_packets
+from lightning_ttt.backbones.playback import chunk_packets, start_playing
 from lightning_ttt.packets import Clip, PacketFormat, run_lengths
 from lightning_ttt.tuning.holdout import CANNOT_CHOOSE, Selection
 from lightning_ttt.tuning.report import Report
 from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
 from lightning_ttt.tuning.splitting import Example, examples_hiding, hold_out
 from lightning_ttt.tuning.tuner import Snapshot, load_snapshot, take_snapshot
-from lightning_ttt.tuning.windows import Windows
+from lightning_ttt.tuning.windows import Rehearsal
 
 _BURSTS_REMEMBERED = 200
 _WARM_UP_STEPS = 10
@@ -55,11 +57,12 @@ class CausalSchedule(Schedule):
 
     Args:
         block_seconds: Audio between two choices of weights, rounded to a multiple of about 0.2 s.
-        holdout_packets: How many of the latest held-out packets judge the weights.
+        holdout_packets: How many of the latest held-out packets judge the weights. By default
+            the backbone's choice.
     """
 
     block_seconds: float = 1.0
-    holdout_packets: int = 64
+    holdout_packets: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -84,18 +87,23 @@ class CausalSchedule(Schedule):
     ) -> Iterator[list[Example]]:
         """The batches to step on, now that a block has ended. They hide pool packets only."""
 
+    def reuses(self, backbone: Backbone) -> int:
+        """Steps that each batch serves in."""
+        return 1
+
     def block_packets(self, packet_format: PacketFormat) -> int:
         chunk = chunk_packets(packet_format)
         return chunk * max(1, round(packet_format.packets_in(self.block_seconds) / chunk))
 
     def run(self, job: Job) -> Samples:
         clip, block = job.clip, self.block_packets(job.clip.format)
-        playback = Playback(job.backbone, clip)
+        began = time.perf_counter()
+        playback = start_playing(job.backbone, clip)
         learner = Learner(self, job.backbone, job.report, job.rng, job.warm_start)
         for stop in range(block, len(clip.whole_packets().lost) + 1, block):
             playback.play(stop)
             learner.observe(clip.packets(stop - block, stop), newest=block)
-            if learner.learn():
+            if learner.learn(self.budget and began + self.budget * stop / len(clip.lost)):
                 job.watch(job.report.steps, learner.challenger)
             job.progress(stop / len(clip.lost))
         if not job.report.holdout:
@@ -123,7 +131,10 @@ class Learner:
         # The rate cannot decay in a call of unknown length. Averaging quiets the weights instead.
         self.challenger = working_copy(self._student)
         self._tuner = schedule.tuner(self._student, schedule.default_lr(backbone))
-        self._selection = Selection(backbone, report, schedule.holdout_packets)
+        self._rehearsal = Rehearsal(self._student, schedule.reuses(backbone), rng)
+        self._selection = Selection(
+            backbone, report, schedule.holdout_packets or backbone.hints.holdout_packets
+        )
         self._bursts: deque[int] = deque(maxlen=_BURSTS_REMEMBERED)
         self._history: History | None = None
 
@@ -137,26 +148,35 @@ class Learner:
         held = hold_out(block, self._schedule.holdout, bursts, self._rng)
         clip = block
         if self._history and follows_on:
-            kept = self._backbone.layout(block.format).before + 1
+            layout = self._backbone.layout(block.format)
+            kept = layout.memory[0] + layout.before + 1
             kept += block.format.packets_in(self._schedule.memory_seconds)
             past = self._history.clip.packets(max(0, len(self._history.held) - kept))
             clip, held = Clip.joined((past, block)), np.append(self._history.held[-kept:], held)
         self._history = History(clip, held, len(held) - newest, bursts)
 
-    def learn(self) -> bool:
-        """Step on the latest block, then choose weights. Return whether the holdout could."""
+    def learn(self, deadline: float | None = None) -> bool:
+        """Step on the latest block, then choose weights. Return whether the holdout could.
+
+        With a ``deadline`` on the performance counter, go over the block until then.
+        """
+        if deadline and time.perf_counter() > deadline:
+            return False
         history, student, tuner = self._history, self._student, self._tuner
         assert history is not None
         clip, layout = history.clip, student.layout(history.clip.format)
-        new_held = history.in_newest(history.held)
+        new_held, new_pool = history.in_newest(history.held), history.in_newest(history.pool)
         self._selection.hold(clip, examples_hiding(new_held, layout, len(clip.audio), self._rng))
-        for examples in self._schedule.batches(student, history, self._rng):
-            loss = Windows.cut(student, clip, examples, history.held, self._rng).loss(student)
-            tuner.step(loss, min(1, (tuner.steps + 1) / _WARM_UP_STEPS))
+        passes = count() if deadline and new_pool.any() else range(1)
+        batches = (b for _ in passes for b in self._schedule.batches(student, history, self._rng))
+        for windows in self._rehearsal.of(clip, batches, history.held):
+            if deadline and time.perf_counter() > deadline:
+                break
+            warmth = min(1, (tuner.steps + 1) / _WARM_UP_STEPS)
+            self._report.losses.append(tuner.step(windows.loss(student), warmth))
             tuner.blend_into(
                 self.challenger, max(_RECENCY / (tuner.steps + _RECENCY), _SLOWEST_BLEND)
             )
-            self._report.losses.append(loss.item())
         self._report.steps, self._report.nonfinite_steps = tuner.steps, tuner.nonfinite_steps
         if not self._selection.can_choose:
             return False

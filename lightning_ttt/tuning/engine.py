@@ -1,6 +1,7 @@
 """The one entry to tuning, which the callback, ``conceal`` and the command line all use."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from lightning_ttt.arrays import Samples
 from lightning_ttt.backbones import Backbone
 from lightning_ttt.backbones.playback import play
 from lightning_ttt.packets import Clip
+from lightning_ttt.tuning.isolation import seeded
 from lightning_ttt.tuning.oracle import Oracle
 from lightning_ttt.tuning.report import Report, Result
 from lightning_ttt.tuning.schedule import Job, Progress, Schedule, working_copy
@@ -24,6 +26,7 @@ def run(
     seed: int = 0,
     carried: Snapshot | None = None,
     progress: Progress = lambda done: None,
+    watch: Callable[[int, Backbone], None] | None = None,
 ) -> Result[Samples]:
     """Conceal a clip, frozen or tuned. The backbone and the global random state stay as they are.
 
@@ -35,26 +38,21 @@ def run(
         seed: Decides which packets are hidden and held out.
         carried: Weights to start from, if not empty. They are replaced by this clip's choice.
         progress: Called with the share of the work that is done.
+        watch: Without a reference, called with each snapshot and its step.
     """
     began = time.perf_counter()
     report = Report(type(schedule).__name__, schedule.causal) if schedule else Report()
     if not clip.audio.size:
         report.note = "not tuned: the audio is empty"
         return Result(clip.audio, report)
-    device = backbone.device
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.random.fork_rng([device] if device.type == "cuda" else []),
-    ):
-        # The built-in networks draw nothing, but a user's may.
-        torch.default_generator.manual_seed(seed)
+    # The built-in networks draw nothing, but a user's may.
+    with torch.inference_mode(False), torch.enable_grad(), seeded(seed, backbone.device):
         working = working_copy(backbone)
         oracle = None if reference is None else Oracle(backbone, clip, reference)
         if schedule is None:
             audio = play(working, clip)
         else:
-            watch = oracle.watch if oracle else lambda step, challenger: None
+            watch = oracle.watch if oracle else watch or (lambda step, challenger: None)
             rng = np.random.default_rng(seed)
             audio = schedule.run(Job(working, clip, rng, report, carried or None, progress, watch))
             if not np.isfinite(audio).all():

@@ -1,6 +1,8 @@
 """The schedule for a whole recording."""
 
 import math
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 
@@ -12,7 +14,7 @@ from lightning_ttt.tuning.holdout import CANNOT_CHOOSE, Selection
 from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
 from lightning_ttt.tuning.splitting import examples_hiding, fold_count, fold_examples, hold_out
 from lightning_ttt.tuning.tuner import load_snapshot
-from lightning_ttt.tuning.windows import Windows
+from lightning_ttt.tuning.windows import Rehearsal
 
 _MOST_HELD_PACKETS = 400
 _WARM_UP_SHARE = 0.08
@@ -30,7 +32,7 @@ class Folds(Schedule):
 
     Args:
         epochs: A budget in passes over the folds.
-        steps: A budget in gradient steps. With neither budget, it grows with the recording's
+        steps: A budget in gradient steps. With no budget, it grows with the recording's
             length, at a pace that the backbone sets.
         folds: By default, as many as make the hidden packets as dense as the real losses, up
             to a limit that the backbone sets.
@@ -47,8 +49,8 @@ class Folds(Schedule):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("epochs", "steps", "folds", "batch_size", "snapshots")
-        if self.epochs and self.steps:
-            raise ValueError("give a budget in epochs or in steps, not both")
+        if sum(map(bool, (self.epochs, self.steps, self.budget))) > 1:
+            raise ValueError("give a budget in epochs, in steps or in seconds, not both or all")
 
     @property
     def causal(self) -> bool:
@@ -60,6 +62,7 @@ class Folds(Schedule):
 
     def _tune(self, job: Job) -> str | None:
         """Leave the best weights in the job's backbone, or say why there is no tuning."""
+        began = time.perf_counter()
         student, hints = working_copy(job.backbone), job.backbone.hints
         tuner = self.tuner(student, hints.lr)
         if not job.clip.lost.any():
@@ -83,35 +86,46 @@ class Folds(Schedule):
         first_epoch = next(epochs)
         examples = chain(first_epoch, chain.from_iterable(epochs))
         batch_size = self.batch_size or hints.batch_size
-        steps = self._budget(hints, len(first_epoch), batch_size, clip.seconds)
-        checkpoints = {math.ceil(steps * (i + 1) / self.snapshots) for i in range(self.snapshots)}
+        steps = self._steps(hints, len(first_epoch), batch_size, clip.seconds)
+        shares = _shares_of_time(began, self.budget) if self.budget else _shares_of(steps)
+        batches = (list(islice(examples, batch_size)) for _ in count())
+        rehearsed = Rehearsal(student, hints.reuses, job.rng).of(clip, batches, held)
         # A snapshot averages the steps since about the last one. Single steps are so noisy that the
         # holdout would often prefer a lucky early one.
-        average, blend = working_copy(student), min(1, self.snapshots / steps)
-        for step in range(1, steps + 1):
-            batch = Windows.cut(student, clip, list(islice(examples, batch_size)), held, job.rng)
-            loss = batch.loss(student)
-            tuner.step(loss, _lr_scale(step, steps))
-            tuner.blend_into(average, blend)
-            job.report.losses.append(loss.item())
-            if step in checkpoints:
+        average, scored = working_copy(student), 0
+        for (start, stop), windows in zip(shares, rehearsed, strict=False):
+            lr_scale = min(1, stop / _WARM_UP_SHARE, (1 - start) / (1 - _WARM_UP_SHARE))
+            job.report.losses.append(tuner.step(windows.loss(student), lr_scale))
+            tuner.blend_into(average, min(1, self.snapshots * (stop - start)))
+            if (due := math.floor(stop * self.snapshots + 1e-9)) > scored:
+                scored = due
                 selection.challenge(average, tuner)
                 job.watch(tuner.steps, average)
-            job.progress(step / steps)
+            job.progress(stop)
         return None
 
-    def _budget(self, hints: TuningHints, epoch: int, batch_size: int, seconds: float) -> int:
+    def _steps(self, hints: TuningHints, epoch: int, batch_size: int, seconds: float) -> int:
         """The number of steps, where an epoch has that many windows."""
         if self.steps:
             return self.steps
         if self.epochs:
-            return math.ceil(self.epochs * epoch / batch_size)
+            return hints.reuses * math.ceil(self.epochs * epoch / batch_size)
         windows = hints.windows_per_second * seconds
         if not hints.off_grid:
             windows = min(windows, _MOST_EPOCHS * epoch)
-        return max(self.snapshots, math.ceil(windows / batch_size))
+        return max(self.snapshots, hints.reuses * math.ceil(windows / batch_size))
 
 
-def _lr_scale(step: int, steps: int) -> float:
-    warm_up = math.ceil(_WARM_UP_SHARE * steps)
-    return min(step / warm_up, (steps + 1 - step) / (steps + 1 - warm_up))
+def _shares_of(steps: int) -> Iterator[tuple[float, float]]:
+    """For each step, how much of the tuning is done before it and after it."""
+    return ((step / steps, (step + 1) / steps) for step in range(steps))
+
+
+def _shares_of_time(began: float, seconds: float) -> Iterator[tuple[float, float]]:
+    """The same, for as many steps as fit. The clock is read a step late, so one always does."""
+    first = time.perf_counter()
+    left, start = max(seconds - (first - began), 1e-9), 0.0
+    while start < 1:
+        stop = min(1, (time.perf_counter() - first) / left)
+        yield start, stop
+        start = stop

@@ -28,15 +28,18 @@ class Oracle:
         if len(self._snapshots) > _MOST_SNAPSHOTS:
             self._snapshots, self._stride = self._snapshots[::2], 2 * self._stride
 
-    def judge(self, output: Samples, report: Report) -> None:
-        """Add the oracle's curve and the regret to the report."""
-        emitted = score_output(self._backbone, self._clip, output, self._reference)
+    def judge(self, output: Samples, report: Report) -> Samples:
+        """Add the oracle's curve and the regret to the report. Return the best snapshot's audio."""
+        emitted, best = score_output(self._backbone, self._clip, output, self._reference), output
         if emitted is None:
-            return
+            return best
         for step, snapshot in [(0, {}), *self._snapshots]:
             load_snapshot(self._backbone, snapshot)
             concealed = play(self._backbone, self._clip)
             score = score_output(self._backbone, self._clip, concealed, self._reference)
             assert score is not None
+            if all(score < point.score for point in report.oracle):
+                best = concealed
             report.oracle.append(Point(step, score))
         report.regret = emitted - min(point.score for point in report.oracle)
+        return best

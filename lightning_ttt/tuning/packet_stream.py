@@ -11,6 +11,7 @@ from lightning_ttt.backbones.playback import play
 from lightning_ttt.tuning.causal import CausalSchedule, History
 from lightning_ttt.tuning.schedule import Job
 from lightning_ttt.tuning.splitting import Example, examples_hiding
+from lightning_ttt.tuning.tuner import OptimizerFactory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class PacketStream(CausalSchedule):
         two_pass: Conceal the recording again with the last choice of weights. **Not causal.**
     """
 
+    optimizer: str | OptimizerFactory | None = "adam"  # Muon needs a batch to average over
     every: int = 1
     two_pass: bool = False
 

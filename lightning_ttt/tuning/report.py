@@ -32,6 +32,7 @@ class Report:
         losses: The training loss at each step.
         seconds: Wall-clock time.
         note: Why the output is frozen, or why live tuning stopped.
+        unit: What follows a score in print. A module's own scores have none.
     """
 
     schedule: str = "frozen"
@@ -48,6 +49,10 @@ class Report:
     losses: list[float] = field(default_factory=list, repr=False)
     seconds: float = 0.0
     note: str | None = None
+    unit: str = field(default=" dB", repr=False)
+
+    def _shown(self, score: float | None) -> str:
+        return f"{score:.2f}{self.unit}" if self.unit else f"{score:.4g}"
 
     def __str__(self) -> str:
         label = self.schedule if self.causal else f"{self.schedule} (not causal)"
@@ -56,18 +61,25 @@ class Report:
             parts.append(f"{self.nonfinite_steps} more dropped as not finite")
         if self.holdout_before is not None:
             parts.append(
-                f"holdout {self.holdout_before:.2f} dB before and {self.holdout_after:.2f} dB "
-                f"after (step {self.chosen_step})"
+                f"holdout {self._shown(self.holdout_before)} before and "
+                f"{self._shown(self.holdout_after)} after (step {self.chosen_step})"
             )
         if self.regret is not None:
-            parts.append(f"regret {self.regret:.2f} dB")
+            parts.append(f"regret {self._shown(self.regret)}")
         parts.append(f"{self.seconds:.1f} s")
         return f"{label}: {', '.join(parts)}" + (f"; {self.note}" if self.note else "")
 
 
 @dataclass
 class Result(Generic[Audio]):
-    """Concealed audio, and the report on it."""
+    """Concealed audio, and the report on it.
+
+    Attributes:
+        audio: The recording with its gaps filled.
+        report: What tuning did.
+        gaps: From ``conceal``: the start and stop of each gap in samples, given or found.
+    """
 
     audio: Audio
     report: Report
+    gaps: list[tuple[int, int]] = field(default_factory=list, repr=False)

@@ -1,6 +1,7 @@
 """What a schedule is given, and what it must do."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from torch import nn
 from lightning_ttt.arrays import Samples
 from lightning_ttt.backbones import Backbone
 from lightning_ttt.packets import Clip
+from lightning_ttt.tuning.isolation import allow_backward
 from lightning_ttt.tuning.report import Report
 from lightning_ttt.tuning.tuner import OPTIMIZERS, OptimizerFactory, Snapshot, Tuner
 
@@ -26,9 +28,7 @@ def working_copy(backbone: Module) -> Module:
         duplicate = copy.deepcopy(backbone).float().eval().requires_grad_(False)
     for layer in duplicate.modules():
         if isinstance(layer, nn.RNNBase):
-            # cuDNN has no backward pass in evaluation mode. Without dropout the modes agree.
-            layer.dropout = 0.0
-            layer.train().flatten_parameters()
+            allow_backward(layer)
     return duplicate
 
 
@@ -62,17 +62,20 @@ class Schedule(ABC):
 
     Args:
         lr: The peak learning rate. By default, one that suits the backbone.
-        optimizer: ``"adam"``, ``"adamw"``, ``"radam"``, ``"sgd"``, or a callable that takes the
-            parameters and ``lr``, such as an optimizer class.
+        optimizer: ``"adam"``, ``"adamw"``, ``"radam"``, ``"sgd"``, ``"muon"``, or a callable that
+            takes the parameters and ``lr``, such as an optimizer class. By default the backbone's.
         parameters: ``"all"``, ``"norm"`` for normalisation layers, or names and patterns.
             By default the backbone's choice.
         holdout: The share of received packets that choose the weights, and are never targets.
+        budget: Tune on each recording for this many seconds, instead of a number of steps. The
+            result then depends on the machine's speed.
     """
 
     lr: float | None = None
-    optimizer: str | OptimizerFactory = "adam"
+    optimizer: str | OptimizerFactory | None = None
     parameters: str | Sequence[str] | None = None
     holdout: float = 0.1
+    budget: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.optimizer, str) and self.optimizer not in OPTIMIZERS:
@@ -81,12 +84,12 @@ class Schedule(ABC):
             raise ValueError("parameters is empty, so there is nothing to tune")
         if not 0 < self.holdout <= 0.5:
             raise ValueError(f"holdout must be above 0 and at most 0.5, not {self.holdout}")
-        self._require_positive("lr")
+        self._require_positive("lr", "budget")
 
     def _require_positive(self, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
-            if value is not None and not value > 0:
+            if value is not None and not 0 < value < math.inf:
                 raise ValueError(f"{name} must be positive, not {value}")
 
     @property
@@ -100,4 +103,6 @@ class Schedule(ABC):
 
     def tuner(self, student: Backbone, default_lr: float) -> Tuner:
         parameters = self.parameters or student.hints.parameters
-        return Tuner(student, parameters, self.optimizer, self.lr or default_lr)
+        return Tuner(
+            student, parameters, self.optimizer or student.hints.optimizer, self.lr or default_lr
+        )

@@ -6,6 +6,7 @@ import numpy as np
 
 from lightning_ttt.arrays import Counts, Flags
 from lightning_ttt.backbones import Layout
+from lightning_ttt.dsp.slicing import leading
 from lightning_ttt.packets import Clip
 
 # Longer bursts cannot be predicted, and hiding them would use up the pool.
@@ -58,6 +59,9 @@ def examples_hiding(
             continue
         start, covered = first - layout.before, first + layout.span
         flags = padded[start + layout.packets :][: layout.packets].copy()
+        if layout.one_run:
+            covered = first + leading(flags[layout.before :][: layout.span])
+            flags[: layout.before] = flags[covered - start :] = False
         for outwards in (flags[layout.before :: -1], flags[layout.before + layout.span - 1 :]):
             outwards[:] = np.logical_and.accumulate(outwards)
         examples.append(Example(int(rng.integers(channels)), start, flags))

@@ -1,6 +1,7 @@
 """The core of tuning: which parameters move, one step, and snapshots."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -13,10 +14,10 @@ OptimizerFactory = Callable[..., optim.Optimizer]
 OPTIMIZERS: dict[str, OptimizerFactory] = {
     "adam": partial(optim.Adam, betas=(0.9, 0.99), fused=True),
     "adamw": partial(optim.AdamW, betas=(0.9, 0.99), fused=True),
+    "muon": partial(optim.Muon, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
     "radam": optim.RAdam,
     "sgd": partial(optim.SGD, momentum=0.9),
 }
-_CLIP_NORM = 1.0
 
 
 def select_parameters(module: nn.Module, which: str | Sequence[str]) -> dict[str, nn.Parameter]:
@@ -25,6 +26,8 @@ def select_parameters(module: nn.Module, which: str | Sequence[str]) -> dict[str
     A pattern without wildcards names a layer or a parameter, by any whole parts of its path.
     """
     named = dict(module.named_parameters())
+    if not named:
+        raise ValueError(f"{type(module).__name__} has no parameters to tune")
     chosen: set[str] = set()
     for pattern in [which] if isinstance(which, str) else which:
         matches = {name for name in named if _matches(module, name, pattern)}
@@ -39,7 +42,8 @@ def _matches(module: nn.Module, name: str, pattern: str) -> bool:
     if pattern == "norm":
         # torch has no common base for them, but all are called so: BatchNorm1d, LayerNorm, ...
         return "Norm" in type(module.get_submodule(name.rpartition(".")[0])).__name__
-    return pattern == "all" or fnmatchcase(f".{name}.", f"*.{pattern}.*")
+    paths = (name, name.replace("_orig_mod.", ""))  # torch.compile adds that part
+    return pattern == "all" or any(fnmatchcase(f".{path}.", f"*.{pattern}.*") for path in paths)
 
 
 def take_snapshot(module: nn.Module) -> Snapshot:
@@ -67,8 +71,9 @@ class Tuner:
         parameters: str | Sequence[str],
         optimizer: str | OptimizerFactory,
         lr: float,
+        clip_norm: float | None = 1.0,
     ) -> None:
-        self._module, self._lr = module, lr
+        self._lr, self._clip_norm = lr, clip_norm
         self._parameters = select_parameters(module, parameters)
         module.requires_grad_(False)
         for parameter in self._parameters.values():
@@ -77,11 +82,18 @@ class Tuner:
         self._optimizer = factory(list(self._parameters.values()), lr=lr)
         self.steps = self.nonfinite_steps = 0
 
-    def step(self, loss: Tensor, lr_scale: float = 1.0) -> None:
-        """Descend on ``loss``, unless it or its gradient is not finite."""
+    def step(self, loss: Tensor, lr_scale: float = 1.0) -> float:
+        """Descend on ``loss``, unless it or its gradient is not finite. Return its value."""
         loss.backward()
-        norm = nn.utils.clip_grad_norm_(self._parameters.values(), _CLIP_NORM, foreach=True)
-        if loss.isfinite() and norm.isfinite():
+        parameters, value = self._parameters.values(), loss.item()
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        # A sparse gradient, as from an embedding, has no norm of its own.
+        norm = nn.utils.get_total_norm(
+            [g.coalesce().values() if g.is_sparse else g for g in gradients], foreach=True
+        )
+        if math.isfinite(value) and math.isfinite(norm):
+            if self._clip_norm:
+                nn.utils.clip_grads_with_norm_(parameters, self._clip_norm, norm, foreach=True)
             for group in self._optimizer.param_groups:
                 group["lr"] = self._lr * lr_scale
             self._optimizer.step()
@@ -89,6 +101,7 @@ class Tuner:
         else:
             self.nonfinite_steps += 1
         self._optimizer.zero_grad()
+        return value
 
     @torch.no_grad()
     def blend_into(self, average: nn.Module, share: float) -> None:
@@ -97,7 +110,21 @@ class Tuner:
             if name in self._parameters:
                 parameter.lerp_(self._parameters[name], share)
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def snapshot(self) -> Snapshot:
+        """A copy of the tuned parameters."""
+        return {name: parameter.detach().clone() for name, parameter in self._parameters.items()}
+
+    def is_finite(self) -> bool:
+        return math.isfinite(
+            nn.utils.get_total_norm([p.detach() for p in self._parameters.values()], foreach=True)
+        )
+
+    @torch.no_grad()
+    def load(self, snapshot: Mapping[str, Tensor]) -> None:
+        for name, parameter in self._parameters.items():
+            parameter.copy_(snapshot[name])
+
+    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
         """Go back to a snapshot, and forget the momentum that led away from it."""
-        load_snapshot(self._module, snapshot)
+        self.load(snapshot)
         self._optimizer.state.clear()

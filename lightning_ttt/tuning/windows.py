@@ -1,6 +1,7 @@
 """Batches of windows. Lost and hidden samples are wiped here, before a backbone sees any."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,8 +12,11 @@ from torch import Tensor
 from lightning_ttt.arrays import Flags
 from lightning_ttt.backbones import Backbone
 from lightning_ttt.backbones.playback import concealing
+from lightning_ttt.dsp.slicing import excerpt
 from lightning_ttt.packets import Clip, PacketFormat
 from lightning_ttt.tuning.splitting import Example
+
+_REUSE_SPACING = 5  # batches
 
 
 @cache
@@ -20,6 +24,12 @@ def _cpu_has_bfloat16() -> bool:
     """Emulated, it is far slower than float32. A torch too old to tell counts as a no."""
     capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def _per_sample(flags: Flags, size: int, start: int, length: int) -> Flags:
+    """Packets' flags for a range of samples. They are set beyond the clip's ends."""
+    packets = excerpt(flags, start // size, (start + length) // size + 1, beyond=True)
+    return packets.repeat(size)[start % size :][:length]
 
 
 @dataclass(frozen=True)
@@ -57,28 +67,30 @@ class Windows:
         starts = size * np.array([example.start for example in examples])
         if rng and backbone.hints.off_grid:
             starts -= rng.integers(size, size=len(starts))
-        index = starts[:, None] + np.arange(layout.packets * size)
-        before_start, after_end = index < 0, index >= clip.audio.shape[1]
-        index = index.clip(0, clip.audio.shape[1] - 1)
-        audio = clip.audio[[[example.channel] for example in examples], index]
+        lead, length = size * layout.memory[0], size * layout.packets
+        width, window = lead + length + size * layout.memory[1], slice(lead, lead + length)
+        audio = np.empty((len(examples), width), np.float32)
+        missing, unusable = np.empty(audio.shape, bool), np.empty((len(examples), length), bool)
+        for row, (example, start) in enumerate(zip(examples, starts.tolist(), strict=True)):
+            audio[row] = excerpt(clip.audio[example.channel], start - lead, start - lead + width)
+            missing[row] = _per_sample(clip.lost, size, start - lead, width)
+            unusable[row] = _per_sample(clip.lost | barred, size, start, length)
+            if not lead:  # a stream starts from silence, but a memory starts empty
+                missing[row, : max(0, -start)] = False
 
         hidden = clip.format.per_sample(np.stack([example.hidden for example in examples]))
         asked = np.zeros_like(hidden)
         span = slice(layout.before * size, (layout.before + layout.span) * size)
         asked[:, span] = hidden[:, span]
-        packet = index // size
-        lost = (clip.lost[packet] & ~before_start) | after_end
-        missing = lost | hidden
-        usable = (asked | ~hidden) & ~(lost | barred[packet] | before_start)
+        usable = (asked | ~hidden) & ~unusable
+        target = np.where(usable, audio[:, window], np.float32(0))
+        missing[:, window] |= hidden
+        np.putmask(audio, missing, 0)
 
-        def only(flags: Flags) -> Tensor:
-            return torch.from_numpy(np.where(flags, audio, np.float32(0)))
-
-        seen = only(~missing & ~before_start)
-        inputs = backbone.prepare(seen, torch.from_numpy(missing), clip.format)
+        inputs = backbone.prepare(torch.from_numpy(audio), torch.from_numpy(missing), clip.format)
         return cls(
             inputs=tuple(tensor.to(backbone.device) for tensor in inputs),
-            target=only(usable).to(backbone.device),
+            target=torch.from_numpy(target).to(backbone.device),
             usable=torch.from_numpy(usable).to(backbone.device),
             asked=torch.from_numpy(asked).to(backbone.device),
             format=clip.format,
@@ -89,7 +101,8 @@ class Windows:
         fast = backbone.hints.bfloat16 and device == "cpu" and _cpu_has_bfloat16()
         with torch.autocast(device, torch.bfloat16, enabled=fast, cache_enabled=False):
             estimate = backbone.predict(self.inputs, self.format).float()
-        return backbone.loss(torch.where(self.usable, estimate, 0), self.target, self.format)
+        estimate = torch.where(self.usable, estimate, 0)
+        return backbone.batch_loss(self.inputs, estimate, self.target, self.format)
 
     def error(self, backbone: Backbone, zero_fill: bool = False) -> float:
         """The backbone's error in the hidden packets, or what zero fill's would be."""
@@ -97,3 +110,19 @@ class Windows:
             fill = 0.0 if zero_fill else backbone.predict(self.inputs, self.format)
             estimate = torch.where(self.asked, fill, self.target)
             return float(backbone.error(estimate, self.target, self.format))
+
+
+class Rehearsal:
+    """Cuts training batches, and follows each with ``reuses - 1`` earlier ones, which are free."""
+
+    def __init__(self, backbone: Backbone, reuses: int, rng: np.random.Generator) -> None:
+        self._backbone, self._rng = backbone, rng
+        self._ages = range(0, reuses * _REUSE_SPACING, _REUSE_SPACING)
+        self._latest: deque[Windows] = deque(maxlen=self._ages[-1] + 1)
+
+    def of(
+        self, clip: Clip, batches: Iterable[Sequence[Example]], barred: Flags
+    ) -> Iterator[Windows]:
+        for examples in batches:
+            self._latest.appendleft(Windows.cut(self._backbone, clip, examples, barred, self._rng))
+            yield from (self._latest[age % len(self._latest)] for age in self._ages)

@@ -16,12 +16,18 @@ from tests.helpers import (
     Repeater,
     losses,
     state_of,
+    tiny_blendnet,
     tiny_frn,
     tiny_parcnet,
     voice,
 )
 
-MODELS = {"parcnet": tiny_parcnet, "frn": tiny_frn, "own": lambda: ConcealmentModule(Repeater())}
+MODELS = {
+    "blendnet": tiny_blendnet,
+    "parcnet": tiny_parcnet,
+    "frn": tiny_frn,
+    "own": lambda: ConcealmentModule(Repeater()),
+}
 SCHEDULES = {
     "folds": Folds(steps=10, batch_size=4, holdout=0.2, lr=0.01),
     "replay": BlockReplay(block_seconds=0.4, epochs=0.3, batch_size=4, holdout=0.2, lr=0.01),
@@ -44,17 +50,17 @@ def schedule(request):
     return SCHEDULES[request.param]
 
 
-def repair(model, schedule, audio=CLEAN, lost=LOST, **options):
+def repair(model, schedule, audio=CLEAN, lost=LOST, tuned=True, **options):
     module = MODELS[model]() if isinstance(model, str) else model
-    mode = "causal" if schedule and schedule.causal else "offline"
-    return conceal(audio, RATE, lost, PACKET, mode, module, schedule, **options)
+    mode = "causal" if schedule.causal else "offline"
+    return conceal(audio, RATE, lost, PACKET, mode, module, tuned and schedule, **options)
 
 
 baseline = cache(repair)
 
 
 def test_tuning_helps_on_the_holdout_and_moves_the_output(model, schedule):
-    tuned, frozen = baseline(model, schedule), baseline(model, False)
+    tuned, frozen = baseline(model, schedule), baseline(model, schedule, tuned=False)
     assert tuned.report.chosen_step > 0
     assert tuned.report.holdout_after < tuned.report.holdout_before
     assert tuned.report.causal == schedule.causal
@@ -98,16 +104,16 @@ def test_a_ruinous_learning_rate_yields_the_frozen_output(model, schedule, lr):
     ruined = repair(model, replace(schedule, lr=lr))
     assert ruined.report.steps > 0
     assert ruined.report.chosen_step == 0
-    assert np.array_equal(ruined.audio, baseline(model, False).audio)
+    assert np.array_equal(ruined.audio, baseline(model, schedule, tuned=False).audio)
 
 
 def test_steps_that_are_not_finite_are_reported_and_dropped(model, schedule):
     module = MODELS[model]()
-    module.backbone.loss = lambda estimate, *_: estimate.sum() * torch.nan
+    module.concealer(schedule).batch_loss = lambda _, estimate, *rest: estimate.sum() * torch.nan
     result = repair(module, schedule)
     assert (result.report.steps, result.report.chosen_step) == (0, 0)
     assert result.report.nonfinite_steps > 0
-    assert np.array_equal(result.audio, baseline(model, False).audio)
+    assert np.array_equal(result.audio, baseline(model, schedule, tuned=False).audio)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +123,7 @@ def test_audio_that_cannot_be_split_is_concealed_frozen(model, schedule, audio):
     lost = np.arange(len(audio) // PACKET) % 10 == 1
     result = repair(model, schedule, audio, lost)
     assert "too short or too silent" in result.report.note
-    assert np.array_equal(result.audio, repair(model, False, audio, lost).audio)
+    assert np.array_equal(result.audio, repair(model, schedule, audio, lost, tuned=False).audio)
 
 
 def test_received_samples_away_from_gaps_are_untouched(model, schedule):

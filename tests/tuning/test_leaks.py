@@ -10,7 +10,17 @@ from lightning_ttt import BlockReplay, Folds, PacketStream, conceal
 from lightning_ttt.packets import Clip
 from lightning_ttt.tuning.splitting import Example, examples_hiding
 from lightning_ttt.tuning.windows import Windows
-from tests.helpers import FORMAT, PACKET, RATE, Repeater, losses, lossy_clip, tiny_frn, tiny_parcnet
+from tests.helpers import (
+    FORMAT,
+    PACKET,
+    RATE,
+    Repeater,
+    losses,
+    lossy_clip,
+    tiny_blendnet,
+    tiny_frn,
+    tiny_parcnet,
+)
 
 PACKETS = 200
 NUMBERED = np.arange(1, PACKETS + 1, dtype=np.float32).repeat(PACKET)
@@ -59,9 +69,10 @@ def test_an_epoch_hides_each_packet_of_the_pool_once(schedule, visits):
     assert set(np.unique(hidden, return_counts=True)[1]) == {visits}
 
 
-@pytest.mark.parametrize("make", [tiny_parcnet, tiny_frn])
-def test_a_hidden_run_is_absent_from_everything_computed_for_it(make):
-    backbone, clip = make().backbone.eval(), lossy_clip()
+@pytest.mark.parametrize("make", [tiny_blendnet, tiny_parcnet, tiny_frn])
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_hidden_run_is_absent_from_everything_computed_for_it(make, causal):
+    backbone, clip = make().backbone.for_mode(causal).eval(), lossy_clip()
     hidden = np.isin(np.arange(100), (50, 51, 52)) & ~clip.lost
     examples = examples_hiding(hidden, backbone.layout(FORMAT), 1, np.random.default_rng(0))
     altered = Clip(np.where(hidden.repeat(PACKET), np.float32(9), clip.audio), clip.lost, FORMAT)
