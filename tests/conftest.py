@@ -32,3 +32,16 @@ def audio_folder(tmp_path):
         folder / "more" / "c.wav", voice(1.2, 8000, seed=2).repeat(2).reshape(-1, 2), 8000
     )
     return folder
+
+
+@pytest.fixture
+def offline_wandb(tmp_path, monkeypatch):
+    """The real client, kept off the network and out of the home folder."""
+    import wandb
+
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for name in ("DATA", "CACHE", "CONFIG"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
+    yield
+    wandb.teardown()

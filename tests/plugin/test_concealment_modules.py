@@ -3,7 +3,7 @@ import pytest
 import soundfile
 import torch
 
-from lightning_ttt import ConcealmentModule, Folds, PacketLossDataModule, TTTCallback
+from lightning_ttt import ConcealmentModule, Folds, PacketLossDataModule, Steps, TTTCallback
 from tests.helpers import QUIET_TRAINER, Repeater, state_of, tiny_parcnet
 
 SCHEDULE = Folds(steps=10, batch_size=4, holdout=0.2, lr=0.01)
@@ -80,10 +80,6 @@ def test_a_silent_file_is_left_out_of_the_means(audio_folder):
     assert without["test/nmse_db_clips"] == 3
 
 
-def test_a_module_that_cannot_be_tuned_is_refused(data):
-    class Other(L.LightningModule):
-        def predict_step(self, batch):
-            return batch
-
-    with pytest.raises(TypeError, match="cannot tune Other"):
-        trainer_with(TTTCallback()).predict(Other(), data)
+def test_settings_for_other_modules_are_refused(data):
+    with pytest.raises(TypeError, match="tuned on hidden packets"):
+        trainer_with(TTTCallback(Steps())).predict(tiny_parcnet(), data)
