@@ -1,3 +1,6 @@
+import itertools
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -69,6 +72,11 @@ def test_a_partial_last_packet_may_go_without_a_flag():
         ({"audio": np.where(np.arange(8000) == 7, np.nan, FINE)}, "sample 7 is NaN"),
         ({"audio": np.zeros((8000, 2))}, "transpose"),
         ({"packet_size": 0.02}, "packet_size"),
+        ({"packet_size": None}, "also give packet_size"),
+        ({"budget": -1}, "budget must be positive"),
+        ({"budget": 1, "tune": False}, "turned off"),
+        ({"sample_rate": 10**9}, "the limit is"),
+        ({"audio": FINE * MISSING, "lost": LOST}, "looks inverted"),
         ({"mode": "live"}, "mode"),
         ({"reference": FINE[:-1]}, "reference"),
         ({"model": "blend"}, "blend is neither"),
@@ -80,3 +88,26 @@ def test_bad_input_is_named(change, cause):
     arguments = {"audio": FINE, "sample_rate": RATE, "lost": LOST, "packet_size": PACKET}
     with pytest.raises((ValueError, TypeError, FileNotFoundError), match=cause):
         conceal(**arguments | {"model": Repeater()} | change)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_other_integers_are_filled_at_their_own_scale(dtype):
+    audio = (FINE * 127 + 128 * (dtype == np.uint8)).astype(dtype)
+    output = conceal(
+        np.where(MISSING, 0, audio).astype(dtype), RATE, LOST, PACKET, tune=False
+    ).audio
+    assert output.dtype == dtype
+    assert np.abs(output - audio.astype(int)).mean() < 1
+
+
+@pytest.mark.parametrize("mode", ["offline", "causal"])
+def test_a_time_budget_decides_the_number_of_steps(mode, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(time, "perf_counter", lambda: next(ticks))  # a second for each look
+    short, long = (
+        conceal(voice(3), RATE, losses(150), PACKET, mode, Repeater(), budget=budget).report
+        for budget in (30, 120)
+    )
+    assert 15 < short.steps <= 30
+    assert 100 < long.steps <= 120
+    assert long.holdout_after < long.holdout_before

@@ -10,6 +10,11 @@ TRAINER_COMMANDS = {
     "test": "score a model on the test files",
     "predict": "conceal the test files",
 }
+EXPERIMENT_COMMANDS = {
+    "compare": "tabulate every schedule's gain and cost on your audio",
+    "compare-noise": "tabulate the three noise trackers on your speech",
+    "benchmark": "time every feature through every interface",
+}
 
 
 def build_parser() -> ArgumentParser:
@@ -26,9 +31,10 @@ def build_parser() -> ArgumentParser:
         "--output", type=Path, help="a new or empty folder (default: lightning-ttt-demo)"
     )
     _add_conceal(command("conceal", "repair a recording, or a folder of them"))
+    _add_denoise(command("denoise", "suppress background noise in speech"))
     _add_degrade(command("degrade", "drop packets from a recording, and write the trace"))
     _add_export(command("export", "turn a checkpoint into a safetensors file"))
-    for name, summary in TRAINER_COMMANDS.items():
+    for name, summary in (TRAINER_COMMANDS | EXPERIMENT_COMMANDS).items():
         command(name, summary)
     return parser
 
@@ -42,20 +48,48 @@ def _add_files(parser: ArgumentParser, what: str) -> None:
 def _add_conceal(parser: ArgumentParser) -> None:
     _add_files(parser, "a lossy audio file, or a folder")
     add = parser.add_argument
-    add("--trace", type=Path, help="one flag per packet, 1 if lost (default: NAME_is_lost.txt)")
+    add(
+        "--trace",
+        type=Path,
+        help="one flag per packet (1 if lost), or lost time ranges. "
+        "By default NAME_is_lost.txt if there is one; or else dropouts are found in the audio",
+    )
+    add("--invert-trace", action="store_true", help="in this trace, 0 means lost")
     add("--packet-size", type=int, help="in samples (default: the size that fits the trace)")
     add(
         "--mode",
         choices=("offline", "causal"),
         default="offline",
-        help="tune on the whole file (default), or only on each gap's past",
+        help="use the whole file (default), or only each gap's past",
     )
-    add("--model", help="parcnet (default; for music), frn (for speech), or a checkpoint")
+    add("--model", help="blendnet (default), parcnet, frn, or a checkpoint")
     effort = parser.add_mutually_exclusive_group()
     effort.add_argument("--no-tune", action="store_true", help="conceal with the frozen model")
     effort.add_argument("--epochs", type=float, help="passes over the received packets")
+    effort.add_argument("--budget", type=float, help="seconds to spend on tuning, for each file")
+    add("--denoise", action="store_true", help="also suppress background noise")
+    add("--jobs", type=int, help="files of a folder to repair at once (default: one for each core)")
     add("--reference", type=Path, help="the audio without losses, to report the regret")
     add("--seed", type=int, default=0, help="decides which packets are hidden (default: 0)")
+
+
+def _add_denoise(parser: ArgumentParser) -> None:
+    _add_files(parser, "a noisy audio file, or a folder")
+    add = parser.add_argument
+    add(
+        "--estimator",
+        choices=("cnpe", "ms", "sd"),
+        default="cnpe",
+        help="the noise tracker (default: cnpe, which combines the other two)",
+    )
+    add(
+        "--mode",
+        choices=("offline", "causal"),
+        default="offline",
+        help="use the whole file (default), or only the past",
+    )
+    add("--paper", action="store_true", help="use the published equations as written")
+    add("--plot", action="store_true", help="draw the noise estimate, as OUTPUT.png")
 
 
 def _add_degrade(parser: ArgumentParser) -> None:

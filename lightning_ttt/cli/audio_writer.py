@@ -5,6 +5,7 @@ from pathlib import Path
 import lightning as L
 from torch import Tensor
 
+from lightning_ttt.cli.terminal import say
 from lightning_ttt.data import Batch
 from lightning_ttt.files import AudioFile, write_audio
 from lightning_ttt.tuning import Result
@@ -30,4 +31,4 @@ class AudioWriter(L.Callback):
         for result, name, rate in zip(outputs, batch["name"], batch["sample_rate"], strict=True):
             path = self._folder / f"{number:04}-{Path(name).stem}.wav"
             write_audio(path, AudioFile(result.audio[None].numpy(), int(rate), "FLOAT"))
-            pl_module.print(f"wrote {path}: {result.report}")
+            say(f"wrote {path}: {result.report}")

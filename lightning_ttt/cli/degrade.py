@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ttt.cli.outputs import check_free, for_each_file, progress_bar
+from lightning_ttt.cli.outputs import check_free, for_each_file
+from lightning_ttt.cli.terminal import progress_bar, say
 from lightning_ttt.files import read_audio, replacing, write_audio
 from lightning_ttt.packets import Bernoulli, GilbertElliott, LossModel, PacketFormat
 from lightning_ttt.packets.traces import trace_beside, write_trace
@@ -31,7 +32,7 @@ def run(options: Namespace) -> None:
             with replacing(trace) as draft:  # kept only if the audio is written too
                 write_trace(draft, lost)
                 write_audio(output, replace(file, audio=lossy))
-        print(
+        say(
             f"wrote {output} and {trace}: {lost.sum()} of {len(lost)} packets lost, "
             f"{packet_format.packet_size} samples each"
         )

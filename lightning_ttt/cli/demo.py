@@ -1,16 +1,15 @@
 """``lightning-ttt demo``: damage a synthetic tune, repair it, and show the difference."""
 
 from argparse import Namespace
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from lightning_ttt.arrays import Samples
-from lightning_ttt.cli.outputs import progress_bar
 from lightning_ttt.cli.picture import draw_repair
+from lightning_ttt.cli.terminal import progress_bar, say
 from lightning_ttt.concealment import conceal
-from lightning_ttt.files import AudioFile, write_audio
+from lightning_ttt.files import AudioFile, unused_path, write_audio
 from lightning_ttt.packets import Bernoulli, Clip, PacketFormat
 from lightning_ttt.packets.traces import trace_beside, write_trace
 
@@ -36,7 +35,7 @@ def synthesize_tune(rng: np.random.Generator) -> Samples:
 
 
 def run(options: Namespace) -> None:
-    folder = options.output or _unused_folder()
+    folder = options.output or unused_path(Path("lightning-ttt-demo"))
     if folder.exists() and any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty; choose a new folder")
     folder.mkdir(parents=True, exist_ok=True)
@@ -65,9 +64,4 @@ def run(options: Namespace) -> None:
         f"Error in the real gaps (lower is better): lossy 0.00 dB, frozen "
         f"{report.oracle[0].score:.2f} dB, tuned {dict(report.oracle)[report.chosen_step]:.2f} dB"
     )
-    print(f"In {folder}, listen to lossy.wav, frozen.wav and tuned.wav, and look at demo.png.")
-
-
-def _unused_folder() -> Path:
-    names = (f"lightning-ttt-demo-{n}" if n > 1 else "lightning-ttt-demo" for n in count(1))
-    return next(path for name in names if not (path := Path(name)).exists())
+    say(f"In {folder}, listen to lossy.wav, frozen.wav and tuned.wav, and look at demo.png.")

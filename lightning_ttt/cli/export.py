@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from lightning_ttt.checkpoints import load_backbone, save_backbone
 from lightning_ttt.cli.outputs import check_free
+from lightning_ttt.cli.terminal import say
 
 
 def run(options: Namespace) -> None:
@@ -11,4 +12,4 @@ def run(options: Namespace) -> None:
         raise ValueError(f"{options.output} must end in .safetensors")
     check_free(options.output, options.overwrite)
     save_backbone(load_backbone(options.input), options.output, options.credit)
-    print(f"wrote {options.output}")
+    say(f"wrote {options.output}")

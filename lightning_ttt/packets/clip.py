@@ -11,6 +11,7 @@ from lightning_ttt.arrays import Counts, Flags, Samples
 from lightning_ttt.dsp.slicing import runs
 
 DEFAULT_PACKET_SECONDS = 0.02
+_HIGHEST_RATE, _LARGEST_PACKET = 768_000, 2**18
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,12 @@ class PacketFormat:
     packet_size: int
 
     def __post_init__(self) -> None:
-        for name in ("sample_rate", "packet_size"):
+        for name, most in (("sample_rate", _HIGHEST_RATE), ("packet_size", _LARGEST_PACKET)):
             value = getattr(self, name)
             if not isinstance(value, Integral) or int(value) < 1:
                 raise ValueError(f"{name} must be a positive whole number, not {value!r}")
+            if int(value) > most:
+                raise ValueError(f"{name} is {value}, and the limit is {most}")
             object.__setattr__(self, name, int(value))
 
     @classmethod
@@ -55,11 +58,14 @@ class Clip:
         audio: (channels, time), with zeros in the lost packets.
         lost: One flag for each packet, a partial last one included.
         format: The sample rate and packet size.
+        exact: One flag for each sample, if the gaps do not fill whole packets. A packet then
+            counts as lost if any of its samples is, but the others are still in ``audio``.
     """
 
     audio: Samples
     lost: Flags
     format: PacketFormat
+    exact: Flags | None = None
 
     @classmethod
     def received(cls, audio: Samples, lost: ArrayLike, packet_format: PacketFormat) -> "Clip":
@@ -86,6 +92,13 @@ class Clip:
         return cls(np.ascontiguousarray(audio), flags, packet_format)
 
     @classmethod
+    def with_gaps(cls, audio: Samples, missing: Flags, packet_format: PacketFormat) -> "Clip":
+        """Like :meth:`received`, from one flag for each sample."""
+        starts = np.arange(0, len(missing), packet_format.packet_size)
+        wiped = cls.received(audio, missing, PacketFormat(packet_format.sample_rate, 1)).audio
+        return cls(wiped, np.logical_or.reduceat(missing, starts), packet_format, missing)
+
+    @classmethod
     def joined(cls, parts: Sequence["Clip"]) -> "Clip":
         """Clips of whole packets, end to end."""
         audio = np.concatenate([part.audio for part in parts], axis=1)
@@ -94,6 +107,8 @@ class Clip:
     @property
     def missing(self) -> Flags:
         """One flag for each sample."""
+        if self.exact is not None:
+            return self.exact
         return self.format.per_sample(self.lost)[: self.audio.shape[-1]]
 
     @property
@@ -119,7 +134,7 @@ def _as_flags(lost: ArrayLike) -> Flags:
     flags = np.asarray(lost)
     if flags.ndim != 1:
         raise ValueError(f"lost must hold one flag per packet, but its shape is {flags.shape}")
-    strays = flags[(flags != 0) & (flags != 1)]
+    strays = flags[:0] if flags.dtype == bool else flags[(flags != 0) & (flags != 1)]
     if len(strays):
         raise ValueError(f"lost must hold 1 (lost) or 0 (received), not {strays.tolist()[0]!r}")
     return flags.astype(bool)

@@ -64,7 +64,7 @@ def test_a_folder_goes_on_past_a_bad_file_and_resumes(audio_folder, tmp_path, ca
     [
         ("degrade clean.wav -o clean.wav", "clean.wav exists"),
         ("conceal clean.wav -o clean.wav", "clean.wav exists"),
-        ("conceal clean.wav -o out.wav", "clean_is_lost.txt does not exist"),
+        ("conceal clean.wav -o out.wav --trace none.txt", "none.txt does not exist"),
         (
             "conceal clean.wav -o out.wav --trace short.txt --packet-size 160",
             "3 flags.*101 packets",
@@ -86,12 +86,11 @@ def test_bad_input_is_named_and_changes_no_file(tmp_path, capsys, line, cause):
 
 
 def test_an_interrupted_write_leaves_no_file(tmp_path, monkeypatch):
-    def interrupted(path, *args, **kwargs):
-        path.write_bytes(b"RIFF")
+    def interrupted(*args):
         raise KeyboardInterrupt
 
     before = set(tmp_path.iterdir())
-    monkeypatch.setattr(soundfile, "write", interrupted)
+    monkeypatch.setattr(soundfile.SoundFile, "write", interrupted)
     assert command("degrade clean.wav -o lossy.wav") == 130
     assert set(tmp_path.iterdir()) == before
 

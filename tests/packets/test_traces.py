@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_ttt.packets import read_trace, write_trace
-from lightning_ttt.packets.traces import infer_packet_size
+from lightning_ttt.packets.traces import infer_packet_size, read_losses
 
 
 @given(lost=st.lists(st.booleans(), min_size=1))
@@ -47,3 +47,34 @@ def test_the_packet_size_is_inferred(packet_format, samples, partial_has_flag):
 def test_an_ambiguous_packet_size_is_not_guessed():
     with pytest.raises(ValueError, match="all fit"):
         infer_packet_size(3000, 10, 44100)
+
+
+@given(
+    lost=st.lists(st.booleans(), min_size=3, max_size=30),
+    spelling=st.sampled_from([int, bool, "{:.18e}".format, lambda flag: f'"{str(flag).upper()}"']),
+    heading=st.sampled_from(["", "lost\n", "# take 2\n\n", "Call 7\npacket, lost\n"]),
+    shape=st.sampled_from(["{flag}\n", "{flag}\r\n\r\n", "{flag} ", "{index},{flag}\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
+)
+def test_any_mix_of_habits_reads_alike(tmp_path_factory, lost, spelling, heading, shape, encoding):
+    path = tmp_path_factory.mktemp("trace") / "trace.csv"
+    body = "".join(shape.format(index=i, flag=spelling(flag)) for i, flag in enumerate(lost))
+    path.write_bytes((heading + body).encode(encoding))
+    assert read_trace(path).tolist() == lost
+
+
+@given(
+    content=st.binary() | st.text("012.,-e \t\nnaif#").map(str.encode),
+    start=st.sampled_from([("t.txt", b""), ("t.npy", b"\x93NUMPY\x01\x00")]),
+)
+def test_any_bytes_are_read_or_refused_by_name(tmp_path_factory, content, start):
+    path = tmp_path_factory.mktemp("trace") / start[0]
+    path.write_bytes(start[1] + content)
+    try:
+        found = read_losses(path)
+    except ValueError as error:
+        found = str(error)
+    if isinstance(found, str):
+        assert path.name in found
+    else:
+        assert found.dtype == bool or (np.diff(found) > 0).all()
