@@ -1,6 +1,7 @@
 """Loss traces: one flag per packet, where 1 means lost, or a list of lost time ranges."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -79,13 +80,24 @@ def _number(cell: str) -> float | None:
         return None
 
 
+def _without_remark(row: list[str]) -> list[str]:
+    """Two or more numbers may be followed by words."""
+    numbers = list(takewhile(lambda cell: _number(cell) is not None, row))
+    is_remark = len(numbers) > 1 and all(_number(cell) is None for cell in row[len(numbers) :])
+    return numbers if is_remark else row
+
+
 def _table(rows: _Rows, path: Path) -> Doubles:
     """The numbers below any title and header."""
+    rows = {n: _without_remark(row) for n, row in rows.items()}
     first = next((n for n, row in rows.items() if None not in map(_number, row)), None)
     if first is None:
         words = (cell for row in reversed(rows.values()) for cell in row if _number(cell) is None)
         cause = f"has no line of flags (found {next(words)[:40]!r})" if rows else "is empty"
         raise ValueError(f"{path} {cause}: a trace has one flag per packet, 1 if lost")
+    above = rows.get(first - 1, [])
+    if 1 < len(rows[first]) <= len(above) and any(_number(cell) is not None for cell in above):
+        first -= 1  # no title, but a damaged first row
     rows = {n: row for n, row in rows.items() if n >= first}
     top, *others = rows.values()
     if not others and len(top) == 1 and re.fullmatch("[01]+", top[0]):
@@ -101,9 +113,8 @@ def _table(rows: _Rows, path: Path) -> Doubles:
             raise ValueError(f"{path}, line {line}: {len(row)} values, after lines of {width}")
         for cell, number in zip(row, numbers, strict=True):
             if number is None or (width == 1 and number not in (0, 1)):
-                raise ValueError(
-                    f"{path}, line {line}: expected 1 (lost) or 0 (received), found {cell[:40]!r}"
-                )
+                wanted = "1 (lost) or 0 (received)" if width == 1 else "a number"
+                raise ValueError(f"{path}, line {line}: expected {wanted}, found {cell[:40]!r}")
         table.append(numbers)
     return np.array(table, float)
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,8 +16,8 @@ from lightning_ttt.tuning.tuner import OptimizerFactory, Snapshot, Tuner, select
 
 # As torch defines them, so that a loop written by hand gives the same weights.
 _PLAIN_OPTIMIZERS: dict[str, OptimizerFactory] = {
-    "adam": optim.Adam,
-    "adamw": optim.AdamW,
+    "adam": partial(optim.Adam, foreach=True),
+    "adamw": partial(optim.AdamW, foreach=True),
     "radam": optim.RAdam,
     "sgd": optim.SGD,
 }
@@ -104,7 +105,7 @@ class Adapter:
         for step in range(1, settings.steps + 1):
             report.losses.append(tuner.step(_checked(objectives.loss())))
             score = self._record(step, objectives, report)
-            if score < best_score:
+            if score < best_score and tuner.is_finite():
                 best, best_score, report.chosen_step = tuner.snapshot(), score, step
         report.steps, report.nonfinite_steps = tuner.steps, tuner.nonfinite_steps
 

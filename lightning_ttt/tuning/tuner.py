@@ -83,17 +83,13 @@ class Tuner:
         self.steps = self.nonfinite_steps = 0
 
     def step(self, loss: Tensor, lr_scale: float = 1.0) -> float:
-        """Descend on ``loss``, unless it or its gradient is not finite. Return its value."""
+        """Descend on ``loss``, unless it or its clipped gradient is not finite. Return it."""
         loss.backward()
-        parameters, value = self._parameters.values(), loss.item()
-        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        # A sparse gradient, as from an embedding, has no norm of its own.
-        norm = nn.utils.get_total_norm(
-            [g.coalesce().values() if g.is_sparse else g for g in gradients], foreach=True
-        )
+        value, norm = loss.item(), 0.0
+        if self._clip_norm:
+            parameters = self._parameters.values()
+            norm = float(nn.utils.clip_grad_norm_(parameters, self._clip_norm, foreach=True))
         if math.isfinite(value) and math.isfinite(norm):
-            if self._clip_norm:
-                nn.utils.clip_grads_with_norm_(parameters, self._clip_norm, norm, foreach=True)
             for group in self._optimizer.param_groups:
                 group["lr"] = self._lr * lr_scale
             self._optimizer.step()

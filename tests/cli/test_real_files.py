@@ -46,7 +46,7 @@ TRACES = {
     "printed list": str(FLAGS),
     "unspaced": "".join(map(str, FLAGS)),
     "audacity": "0.140000\t0.160000\tgap 1\n\\\t100.0\t900.0\n0,400000\t0,440000\t\n0.8\t0.82\tü\n",
-    "ranges": "start,end\n0.14,0.16\n0.4,0.44\n0.8,0.82\n",
+    "ranges": "start,end\n0.14,0.16,click\n0.4,0.44\n0.8,0.82,the last\n",
 }
 
 
@@ -76,6 +76,7 @@ def test_every_way_of_giving_the_losses_gives_the_same_file(kind, capsys):
         (lines(FLAGS).encode("utf-16"), "not UTF-8"),
         (b"140,160\n400,440\n", "must be in seconds"),
         (b"0.5\t0.5\tpoint label\n", "no range"),
+        (b"start,end\nn/a,0.16\n0.4,0.44\n", "line 2: expected a number"),
         (b"7\n20\n21\n40\n", "line 1: expected 1 (lost) or 0"),
     ],
 )

@@ -44,6 +44,15 @@ def test_true_silence_is_left_alone(subtype, lossy):
     assert not len(find_dropouts(stored_as(2e-5 * syllables(3), subtype), RATE))
 
 
+@pytest.mark.parametrize("samples", [0, 1, 50, RATE])
+@pytest.mark.parametrize("gain", [0, 1])
+def test_audio_without_dropouts_comes_back_unchanged(samples, gain):
+    audio = gain * voice(1)[:samples]
+    result = conceal(audio, RATE)
+    assert np.array_equal(result.audio, audio)
+    assert not result.gaps
+
+
 def test_a_channel_that_plays_on_shows_that_nothing_was_lost():
     audio = np.stack((voice(1) * ~losses(50).repeat(PACKET), voice(1)))
     assert not len(find_dropouts(audio, RATE))
