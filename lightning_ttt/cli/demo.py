@@ -14,6 +14,8 @@ from lightning_ttt.packets import Bernoulli, Clip, PacketFormat
 from lightning_ttt.packets.traces import trace_beside, write_trace
 
 _FORMAT = PacketFormat(44100, 512)
+# The demo is about tuning, and on so plain a tune BlendNet has next to nothing left to gain.
+_MODEL = "parcnet"
 _NOTE_SECONDS = 0.3
 # Broken chords of C, A minor, F and G, twice, in semitones from A3.
 _NOTES = 2 * [3, 7, 10, 15, 0, 3, 7, 12, -4, 0, 3, 8, -2, 2, 5, 10]
@@ -44,14 +46,15 @@ def run(options: Namespace) -> None:
     lost = Bernoulli(0.1).draw(_FORMAT.packets_covering(len(clean)), rng)
     clip = Clip.received(clean[None], lost, _FORMAT)
     print(
-        f"A tune of {clip.seconds:.0f} s has lost {lost.sum()} of its {len(lost)} packets.",
+        f"A tune of {clip.seconds:.0f} s has lost {lost.sum()} of its {len(lost)} packets. "
+        "PARCnet will fill them in, frozen and then tuned.",
         flush=True,
     )
 
     recording = (clip.audio[0], _FORMAT.sample_rate, lost, _FORMAT.packet_size)
-    frozen = conceal(*recording, tune=False).audio
+    frozen = conceal(*recording, model=_MODEL, tune=False).audio
     with progress_bar("tuning") as progress:
-        result = conceal(*recording, reference=clean, progress=progress)
+        result = conceal(*recording, model=_MODEL, reference=clean, progress=progress)
     report, tuned = result.report, result.audio
 
     versions = {"clean": clean, "lossy": clip.audio[0], "frozen": frozen, "tuned": tuned}
