@@ -42,6 +42,14 @@ def _one_thread() -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
+def _new_helper() -> ThreadPoolExecutor:
+    """A thread whose torch calls stay on it. Each thread keeps the count that it first meets."""
+    helper = ThreadPoolExecutor(1)
+    with _one_thread():
+        helper.submit(torch.get_num_threads).result()
+    return helper
+
+
 class Concealer:
     """Conceals a live stream, while another process tunes the model on what has arrived.
 
@@ -91,7 +99,7 @@ class Concealer:
         self._denoiser = Denoiser(sample_rate, channels=channels) if denoise else None
         self.latency += self._denoiser.latency if self._denoiser else 0
         tight = _TIGHT_SECONDS[0] < packet_size / sample_rate < _TIGHT_SECONDS[1]
-        self._helper = ThreadPoolExecutor(1) if tight else None
+        self._helper = _new_helper() if tight else None
         self._closed = False
         self._tuner: BackgroundTuner | None = None
         schedule = choose_schedule(tune, causal=True)
