@@ -28,7 +28,8 @@ class ComfortNoise:
         self._sample_rate, self._loop = sample_rate, np.zeros(1)
         if steadiness == 1 or np.count_nonzero(audio) < _LEAST_HEARD_SECONDS * sample_rate:
             return
-        *_, (_, _, verdict) = Method(sample_rate, "cnpe", NoiseSettings()).pieces(
+        # The minimum alone: in unbroken speech the other trackers run high, which would hiss.
+        *_, (_, _, verdict) = Method(sample_rate, "ms", NoiseSettings()).pieces(
             audio, missing, True
         )
         power = verdict.noise[-1]
