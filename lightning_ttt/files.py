@@ -144,6 +144,13 @@ def unused_path(path: Path) -> Path:
     return next(candidate for candidate in chain([path], numbered) if not candidate.exists())
 
 
+def new_folder(path: Path) -> Path:
+    """Make a folder at :func:`unused_path`, so that no earlier run is replaced."""
+    folder = unused_path(path)
+    folder.mkdir(parents=True)
+    return folder
+
+
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     """Write a table in which text stays text: a spreadsheet would run ``=name`` as a formula."""
 

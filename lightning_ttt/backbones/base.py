@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from lightning_ttt.arrays import Flags, Samples
 from lightning_ttt.packets import Clip, PacketFormat
 
+# Longer bursts cannot be predicted, and hiding them would use up the pool.
+LONGEST_HIDDEN_SECONDS = 0.12
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -4,12 +4,11 @@ A model is its prediction-error filter: ``model[0]`` is 1, and ``model[k]`` weig
 steps back. The fills work in place, on signals with ``order`` samples beside the gap.
 """
 
-from functools import lru_cache
-
 import numpy as np
 
 from lightning_ttt.arrays import Doubles
 from lightning_ttt.dsp.compiled import compiled, dot
+from lightning_ttt.dsp.slicing import sine_window
 
 # A floor 70 dB down keeps the fit solvable on pure tones and on audio with an empty band.
 _NOISE_FLOOR = 1e-7
@@ -158,13 +157,8 @@ def levinson_durbin(correlation: Doubles) -> Doubles:
     return model
 
 
-@lru_cache(maxsize=64)
-def _taper(length: int) -> Doubles:
-    return np.sin(np.pi * (np.arange(length) + 0.5) / length)
-
-
 def yule_walker(signal: Doubles, order: int) -> Doubles:
     """A model that favours the signal's middle, in a quarter of the time of :func:`burg`."""
-    correlation = autocorrelation(signal * _taper(len(signal)), order + 1)
+    correlation = autocorrelation(signal * sine_window(len(signal)), order + 1)
     correlation[0] *= 1 + _NOISE_FLOOR
     return levinson_durbin(correlation)

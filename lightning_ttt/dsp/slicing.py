@@ -1,6 +1,7 @@
 """Ranges of samples."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -39,3 +40,9 @@ def leading(flags: Flags) -> int:
 def fade_out(length: int) -> Doubles:
     """A raised cosine from just under one to just over zero."""
     return 0.5 + 0.5 * np.cos(np.pi * (np.arange(length) + 0.5) / length)
+
+
+@lru_cache(maxsize=64)
+def sine_window(length: int) -> Doubles:
+    """Half a sine wave. Callers share the array, so none may write to it."""
+    return np.sin(np.pi * (np.arange(length) + 0.5) / length)

@@ -13,7 +13,8 @@ from lightning_ttt.arrays import Samples
 from lightning_ttt.data.noise import Noise
 from lightning_ttt.data.sources import find_sources
 from lightning_ttt.denoising import denoise, estimate_noise
-from lightning_ttt.experiments.tables import Row, mean_scores, new_folder, report, spread_sources
+from lightning_ttt.experiments.tables import Row, mean_scores, report, spread_sources
+from lightning_ttt.files import new_folder
 from lightning_ttt.metrics import PESQ, STOI
 from lightning_ttt.noise.settings import ESTIMATORS, NoiseSettings
 from lightning_ttt.user_audio import Mode

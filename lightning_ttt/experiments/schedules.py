@@ -12,7 +12,8 @@ from tqdm import tqdm
 from lightning_ttt.arrays import Samples
 from lightning_ttt.backbones import Backbone
 from lightning_ttt.choices import choose_backbone
-from lightning_ttt.experiments.tables import Row, mean_scores, new_folder, report, spread_sources
+from lightning_ttt.experiments.tables import Row, mean_scores, report, spread_sources
+from lightning_ttt.files import new_folder
 from lightning_ttt.modules.scoreboard import METRICS, MetricName
 from lightning_ttt.packets import Bernoulli, Clip, PacketFormat
 from lightning_ttt.tuning import BlockReplay, Folds, PacketStream, Schedule

@@ -12,8 +12,9 @@ from tqdm import tqdm
 from lightning_ttt.data.sources import find_sources
 from lightning_ttt.experiments import baselines
 from lightning_ttt.experiments.stopwatch import measure, typical_seconds
-from lightning_ttt.experiments.tables import Row, new_folder, report
+from lightning_ttt.experiments.tables import Row, report
 from lightning_ttt.experiments.workloads import Recording, Workload, command, workloads
+from lightning_ttt.files import new_folder
 from lightning_ttt.packets import PacketFormat
 
 _FORMATS = {"speech": PacketFormat(16000, 320), "music": PacketFormat(44100, 512)}

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 from lightning_ttt.data.sources import Source, find_sources
-from lightning_ttt.files import unused_path, write_csv
+from lightning_ttt.files import write_csv
 
 Row = dict[str, str | float | None]
 
@@ -22,13 +22,6 @@ def mean_scores(scores: Sequence[Mapping[str, float]]) -> Row:
     """Each score's mean over the clips that have it."""
     columns = {key: [s[key] for s in scores if not math.isnan(s[key])] for key in scores[0]}
     return {key: fmean(values) if values else None for key, values in columns.items()}
-
-
-def new_folder(output: Path) -> Path:
-    """Made before the work, so that a bad path is found at once and no earlier run is replaced."""
-    folder = unused_path(output)
-    folder.mkdir(parents=True)
-    return folder
 
 
 def report(rows: Sequence[Row], path: Path) -> None:

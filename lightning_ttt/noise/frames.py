@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from lightning_ttt.arrays import Flags, Samples
 from lightning_ttt.dsp.compiled import compiled
+from lightning_ttt.dsp.slicing import sine_window
 from lightning_ttt.noise.tracking import TINY
 
 Spectra = NDArray[np.complex64]
@@ -20,7 +21,7 @@ def hop_for(sample_rate: int, frame_seconds: float) -> int:
 
 @lru_cache(maxsize=16)
 def _window(hop: int) -> Samples:
-    return np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)).astype(np.float32)
+    return sine_window(2 * hop).astype(np.float32)
 
 
 @compiled

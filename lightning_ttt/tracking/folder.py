@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from lightning_ttt.files import AudioFile, unused_path, write_audio, write_csv
+from lightning_ttt.files import AudioFile, new_folder, write_audio, write_csv
 from lightning_ttt.tracking.records import Record
 
 _DRAWN_ITEMS = 8
@@ -13,8 +13,7 @@ _DRAWN_ITEMS = 8
 
 def write_run(parent: Path, stage: str, records: Sequence[Record]) -> Path:
     """Write into a new folder in ``parent``, and return it."""
-    folder = unused_path(parent / stage)
-    folder.mkdir(parents=True)
+    folder = new_folder(parent / stage)
     write_csv(folder / "items.csv", [record.cells() for record in records])
     _draw_curves(records[:_DRAWN_ITEMS]).savefig(folder / "curves.png")
     if any(record.changes() for record in records):

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_ttt.arrays import Counts, Flags
-from lightning_ttt.backbones import Layout
+from lightning_ttt.backbones.base import LONGEST_HIDDEN_SECONDS, Layout
 from lightning_ttt.dsp.slicing import leading
 from lightning_ttt.packets import Clip
 
-# Longer bursts cannot be predicted, and hiding them would use up the pool.
-_LONGEST_HIDDEN_SECONDS = 0.12
 _FEWEST_FOLDS = 3
 
 
@@ -20,7 +18,7 @@ def _deal(clip: Clip, hands: int, bursts: Counts, rng: np.random.Generator) -> C
     Each round gives every hand one run, in a new order, so a hand is spread evenly over time.
     Returns each packet's hand.
     """
-    packets, longest = len(clip.lost), clip.format.packets_in(_LONGEST_HIDDEN_SECONDS)
+    packets, longest = len(clip.lost), clip.format.packets_in(LONGEST_HIDDEN_SECONDS)
     order = rng.permuted(np.tile(np.arange(hands), (-(-packets // hands), 1)), axis=1).ravel()
     lengths = rng.choice(bursts if len(bursts) else [1], len(order)).clip(max=longest)
     return np.repeat(order, lengths)[:packets]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lightning_ttt.arrays import Counts, Flags, Samples
-from lightning_ttt.backbones.base import Backbone, Layout, TuningHints
+from lightning_ttt.backbones.base import LONGEST_HIDDEN_SECONDS, Backbone, Layout, TuningHints
 from lightning_ttt.backbones.blendnet.blending import Row, blend, line_up
 from lightning_ttt.backbones.blendnet.features import Gap
 from lightning_ttt.backbones.blendnet.loss import MARGIN_SECONDS, tuning_loss
@@ -22,7 +22,6 @@ from lightning_ttt.networks.blendnet import BandNetwork
 from lightning_ttt.networks.losses import compressed_spectral_error
 from lightning_ttt.packets import PacketFormat
 
-_LONGEST_HIDDEN_SECONDS = 0.12
 # Between a waveform error, which suits music, and a spectral one, which suits speech.
 _SCORE_COMPRESSION, _SCORE_COMPLEX_SHARE = 0.7, 0.3
 _MOST_THREADS = 4  # about a third of the work holds the interpreter's lock
@@ -109,7 +108,7 @@ class Filler(Backbone):
         rate, covering = packet_format.sample_rate, packet_format.packets_covering
         return Layout(
             before=covering(round(MARGIN_SECONDS * rate)),
-            span=packet_format.packets_in(_LONGEST_HIDDEN_SECONDS),
+            span=packet_format.packets_in(LONGEST_HIDDEN_SECONDS),
             after=covering(round(MARGIN_SECONDS * rate)),
             memory=(covering(round(past_seconds * rate)), covering(round(future_seconds * rate))),
             one_run=True,
