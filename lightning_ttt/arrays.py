@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Spectra = NDArray[np.complex64]
 Flags = NDArray[np.bool_]
 Counts = NDArray[np.int64]
 

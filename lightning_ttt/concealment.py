@@ -61,14 +61,18 @@ def conceal(
     schedule = choose_schedule(tune, is_causal(mode), budget)
     backbone = choose_backbone(model).for_mode(is_causal(mode))
     clip, lead = _clip_of(to_samples(audio), sample_rate, lost, packet_size)
-    received, missing = clip.audio[:, lead:], clip.missing[lead:]
+    received = clip.audio[:, lead:]
     sent = None if reference is None else _led(_checked(reference, received.shape), lead)
     result = run(backbone, clip, schedule, reference=sent, seed=seed, progress=progress)
-    repaired, gaps = result.audio[:, lead:], list(runs(missing))
+    repaired, missing = result.audio[:, lead:], clip.missing[lead:]
+    gaps = [(start - lead, stop - lead) for start, stop in clip.gaps]
     if denoise:
         cleaned = denoising.denoise(repaired, sample_rate, "cnpe", mode, missing, packet_size=1)
         return Result(like(audio, cleaned), result.report, gaps)
-    return Result(like(audio, repaired, (repaired == received) & ~missing), result.report, gaps)
+    unchanged = repaired == received
+    np.copyto(unchanged, False, where=missing)
+    del clip, received, missing  # of a long recording, a copy too many while it is converted
+    return Result(like(audio, repaired, unchanged), result.report, gaps)
 
 
 def _clip_of(

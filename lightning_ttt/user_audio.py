@@ -63,7 +63,9 @@ def like(template: Array, samples: Samples, unchanged: Flags | None = None) -> A
     if original.dtype.kind != "f":
         (zero, full_scale), limits = _zero_and_full_scale(original.dtype), np.iinfo(original.dtype)
         largest = min(limits.max, np.nextafter(limits.max + 1.0, 0))
-        converted = (converted * np.float64(full_scale) + zero).round().clip(limits.min, largest)
+        converted = converted * np.float64(full_scale)
+        converted += zero
+        converted.round(out=converted).clip(limits.min, largest, out=converted)
     converted = converted.astype(original.dtype, copy=False)
     if unchanged is not None:
         np.copyto(converted, original, where=unchanged.reshape(original.shape))

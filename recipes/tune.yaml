@@ -15,5 +15,5 @@ ttt:
     seed: ${data.seed}
     report_dir: ${trainer.default_root_dir}/reports
 trainer:
-  devices: 1
+  devices: auto  # every GPU takes a share of the files
   default_root_dir: runs/tune

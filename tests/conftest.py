@@ -22,6 +22,14 @@ def reference_folder():
 
 
 @pytest.fixture
+def two_threads():
+    torch.set_num_threads(2)
+    yield
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
 def audio_folder(tmp_path):
     """Three short files of different rates, lengths, types and channel counts."""
     folder = tmp_path / "audio"

@@ -111,3 +111,15 @@ def test_a_time_budget_decides_the_number_of_steps(mode, monkeypatch):
     assert 15 < short.steps <= 30
     assert 100 < long.steps <= 120
     assert long.holdout_after < long.holdout_before
+
+
+@pytest.mark.parametrize("model", ["blendnet", "parcnet", "frn"])
+@pytest.mark.parametrize("mode", ["offline", "causal"])
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_audio_that_needs_no_wiping_is_neither_changed_nor_handed_back(model, mode, share):
+    lost = losses(50, rate=share)
+    audio = np.where(lost.repeat(PACKET), np.float32(0), voice(1))
+    kept = audio.copy()
+    output = conceal(audio, RATE, lost, PACKET, mode, model, tune=False).audio
+    assert np.array_equal(audio, kept)
+    assert not np.shares_memory(output, audio)

@@ -1,13 +1,14 @@
 """The protocol through which a concealment network is run and tuned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from lightning_ttt.arrays import Flags, Samples
 from lightning_ttt.packets import Clip, PacketFormat
@@ -52,10 +53,12 @@ class TuningHints:
         bfloat16: Whether gradient steps may use it, on a processor that has it.
         off_grid: Whether training windows may start, and so lose samples, in mid-packet.
         reuses: Steps that each batch serves in, for a backbone whose ``prepare`` is the slow part.
-        optimizer: By name.
+        optimizer: By name, or a callable that takes the parameters and ``lr``.
         causal_pace: The share of ``windows_per_second`` that block replay takes. It also has a
             holdout to score after every block.
         holdout_packets: How many of the latest held-out packets a causal schedule judges by.
+        overlap: Whether other threads may prepare, score and conceal during the steps. That pays
+            if ``prepare`` is slow. The backbone must then draw no random numbers.
     """
 
     lr: float = 1e-3
@@ -66,9 +69,10 @@ class TuningHints:
     bfloat16: bool = False
     off_grid: bool = False
     reuses: int = 1
-    optimizer: str = "adam"
+    optimizer: str | Callable[..., Optimizer] = "adam"
     causal_pace: float = 0.55
     holdout_packets: int = 64
+    overlap: bool = False
 
 
 class Stream(Protocol):
@@ -113,7 +117,7 @@ class Backbone(nn.Module, ABC):
         return self
 
     def player(self, clip: Clip) -> Player | None:
-        """For a network that looks past the end of a gap, and so cannot be a stream."""
+        """For a network that looks past the end of a gap, or is quicker on many gaps at once."""
         return None
 
     @abstractmethod
@@ -123,8 +127,9 @@ class Backbone(nn.Module, ABC):
     def prepare(
         self, audio: Tensor, missing: Tensor, packet_format: PacketFormat
     ) -> tuple[Tensor, ...]:
-        """Do the work that does not depend on the weights, which a holdout then reuses.
+        """Do the work that tuning cannot change, which a holdout then reuses.
 
+        That may include layers in which no parameter requires a gradient.
         ``audio`` is (batch, time) and zero where ``missing``, of the same shape, is set.
         """
         return audio, missing

@@ -1,24 +1,29 @@
 """PARCnet: a linear extrapolation, plus a network's estimate of what that misses."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, optim
 from torch.nn import functional as F
 
 from lightning_ttt.arrays import Flags, Samples
 from lightning_ttt.backbones.base import Backbone, Layout, TuningHints
+from lightning_ttt.backbones.playback import StreamPlayer
+from lightning_ttt.backbones.threads import in_threads
 from lightning_ttt.dsp.linear_prediction import extrapolate
 from lightning_ttt.networks.losses import PUBLISHED_RESOLUTIONS, parcnet_spectral_terms
 from lightning_ttt.networks.parcnet import LENGTH_MULTIPLE, PARCnetNetwork
-from lightning_ttt.packets import PacketFormat
+from lightning_ttt.packets import Clip, PacketFormat
 
 _LINEAR_LIMIT = 1.5
 _NORMALIZED_RMS = 0.2
 _CONTEXT_FADE = 8
+_WINDOWS_AT_A_TIME = 4  # more would not stay in the processor's cache
 _HALF_LIFE_SECONDS = 0.2
 # In tuning the context has no error, so only as much matters as shares a frame with the gap.
 _LONGEST_LOSS_WINDOW = max(window for _, window, _ in PUBLISHED_RESOLUTIONS)
@@ -89,6 +94,7 @@ class _Geometry:
         self.ceiling_decay = 0.5 ** (self.packet / packet_format.sample_rate / _HALF_LIFE_SECONDS)
         self.history = max(self.ar_context, self.net_context)
         self.zeros = self.length + -(self.net_context + self.length) % LENGTH_MULTIPLE
+        self.ramp = _ramp(self.tail)
         self.fade_in = np.ones(self.length, np.float32)
         self.fade_in[: settings.fade_in] = _ramp(settings.fade_in)[: self.length]
 
@@ -111,6 +117,12 @@ class _Geometry:
             return np.zeros_like(prediction)
         return level * prediction
 
+    def joined(self, linear: Tensor, level: Tensor, residual: Tensor) -> Tensor:
+        """The prediction of a packet and its tail, from both branches."""
+        return (
+            linear + level * torch.from_numpy(self.fade_in).to(level) * residual[:, : self.length]
+        )
+
     def linear_under(self, past: Samples) -> Samples:
         """The network's context as the linear branch predicts it, one packet at a time."""
         fade = _ramp(min(_CONTEXT_FADE, self.tail))
@@ -124,54 +136,77 @@ class _Geometry:
             overhang = prediction[self.packet :][: len(fade)]
         return np.concatenate(packets)[-self.net_context :]
 
+    def fill(
+        self,
+        signal: Samples,
+        lost: Flags,
+        predict: Callable[[Samples], Samples],
+        tail: Samples | None = None,
+        ceiling: float = 0.0,
+    ) -> tuple[Samples | None, float]:
+        """Conceal in place the packets that follow a history. Returns the state to go on from.
+
+        That is the ``tail`` of a prediction that runs on, and the ``ceiling`` of its burst.
+        """
+        for index, is_lost in enumerate(lost.tolist()):
+            start = self.history + index * self.packet
+            packet, previous_tail, tail = signal[start : start + self.packet], tail, None
+            if is_lost:
+                past = signal[start - self.history : start]
+                if previous_tail is None:
+                    ceiling = float(np.abs(past).max())
+                prediction = predict(past)
+                # A normalised network scales with its own output, so a gain above one would
+                # compound. A burst stays under the peak that came before it, and fades.
+                if self.normalize and (peak := float(np.abs(prediction).max())) > ceiling:
+                    prediction = prediction * np.float32(ceiling / peak)
+                ceiling *= self.ceiling_decay
+                packet[:], tail = prediction[: self.packet], prediction[self.packet :]
+            if previous_tail is not None:
+                head = packet[: self.tail]
+                head[:] = head * self.ramp + previous_tail * self.ramp[::-1]
+        return tail, ceiling
+
+    def past_of(self, window: Samples, missing: Flags) -> Samples:
+        """What precedes a window's gap. Losses there are filled by the linear branch alone."""
+        gap = len(window) - 2 * self.packet
+        signal = np.concatenate((np.zeros(self.history, np.float32), window[:gap]))
+        self.fill(signal, missing[: gap : self.packet], self.linear)
+        return signal[-self.history :]
+
 
 class _PARCnetStream:
     """Conceals loss by loss, with earlier concealments as context."""
 
     latency = 0
 
-    def __init__(self, geometry: _Geometry, predict: Callable[[Samples], Samples]) -> None:
-        self._geometry, self._predict = geometry, predict
-        self._ramp = _ramp(geometry.tail)
-        self._tail: Samples | None = None
-        self._ceiling = 0.0
-        self.past = np.zeros(geometry.history, np.float32)
+    def __init__(self, backbone: "PARCnetBackbone", geometry: _Geometry) -> None:
+        self._network, self._geometry = backbone.network, geometry
+        self._predict = partial(backbone.continuation, geometry)
+        self._carried: tuple[Samples | None, float] = None, 0.0
+        self._past = np.zeros(geometry.history, np.float32)
 
     def process(self, audio: Samples, lost: Flags) -> Samples:
-        size, history = self._geometry.packet, self._geometry.history
-        signal = np.concatenate((self.past, audio))
-        for start, is_lost in zip(range(history, len(signal), size), lost, strict=True):
-            packet, previous_tail, self._tail = signal[start : start + size], self._tail, None
-            if is_lost:
-                past = signal[start - history : start]
-                if previous_tail is None:
-                    self._ceiling = float(np.abs(past).max())
-                prediction = self._limited(self._predict(past))
-                packet[:], self._tail = prediction[:size], prediction[size:]
-            if previous_tail is not None:
-                head = packet[: len(previous_tail)]
-                head[:] = head * self._ramp + previous_tail * self._ramp[::-1]
-        self.past = signal[-history:].copy()
-        return signal[history:]
-
-    def _limited(self, prediction: Samples) -> Samples:
-        """Keep a burst under the peak that came before it, and make sure that it fades.
-
-        A normalised network scales with its own output, so a gain above one would compound.
-        """
-        peak, ceiling = float(np.abs(prediction).max()), self._ceiling
-        self._ceiling *= self._geometry.ceiling_decay
-        too_loud = self._geometry.normalize and peak > ceiling
-        return prediction * np.float32(ceiling / peak) if too_loud else prediction
+        geometry, signal = self._geometry, np.concatenate((self._past, audio))
+        with self._network.holding_still() if lost.sum() > 1 else nullcontext():
+            self._carried = geometry.fill(signal, lost, self._predict, *self._carried)
+        self._past = signal[-geometry.history :].copy()
+        return signal[geometry.history :]
 
 
 class PARCnetBackbone(Backbone):
     """PARCnet at the audio's own rate, whatever that is. It has no latency."""
 
     name = "parcnet"
-    # Tuning the encoder too takes half as long again, and gains nothing.
+    # Tuning the encoder, the normalisation and the slopes too takes longer, and gains nothing.
+    # With so few steps, Adam's usual momentum would need a third more of them for the same gain.
     hints = TuningHints(
-        lr=7e-4, windows_per_second=80, parameters=("bottleneck", "decoder", "head"), bfloat16=True
+        lr=7e-4,
+        optimizer=partial(optim.Adam, betas=(0.6, 0.99), fused=True),
+        windows_per_second=60,
+        parameters=("bottleneck.*.conv", "decoder.*.conv", "decoder.*.skip", "head"),
+        bfloat16=True,
+        overlap=True,
     )
 
     def __init__(self, settings: PARCnetSettings) -> None:
@@ -180,13 +215,16 @@ class PARCnetBackbone(Backbone):
         self.network = PARCnetNetwork(settings.width)
 
     def stream(self, packet_format: PacketFormat) -> _PARCnetStream:
-        geometry = _Geometry(self.settings, packet_format)
+        return _PARCnetStream(self, _Geometry(self.settings, packet_format))
 
-        def predict(past: Samples) -> Samples:
-            inputs = (x.to(self.device) for x in _branch_inputs(geometry, [past]))
-            return self._hybrid(geometry, *inputs)[0].cpu().numpy()
+    def continuation(self, geometry: _Geometry, past: Samples) -> Samples:
+        """The packet and the tail that follow ``past``."""
+        inputs = (x.to(self.network.head.weight.device) for x in _branch_inputs(geometry, [past]))
+        return self._hybrid(geometry, *inputs)[0].numpy(force=True)
 
-        return _PARCnetStream(geometry, predict)
+    def player(self, clip: Clip) -> StreamPlayer:
+        streams = [self.stream(clip.format) for _ in clip.audio]
+        return StreamPlayer(self, streams, clip, any_size=True)
 
     def layout(self, packet_format: PacketFormat) -> Layout:
         # Twice the history, so that a loss in the context has a context of its own.
@@ -196,21 +234,25 @@ class PARCnetBackbone(Backbone):
     def prepare(
         self, audio: Tensor, missing: Tensor, packet_format: PacketFormat
     ) -> tuple[Tensor, ...]:
-        # Losses in the context are filled by the linear branch alone, which needs no weights.
-        geometry = _Geometry(self.settings, packet_format)
-        gap = geometry.gap_in(audio)
-        pasts = []
-        for row, flags in zip(audio.numpy(), missing.numpy(), strict=True):
-            stream = _PARCnetStream(geometry, geometry.linear)
-            stream.process(row[:gap], flags[: gap : geometry.packet])
-            pasts.append(stream.past)
-        return audio, *_branch_inputs(geometry, pasts)
+        geometry, blocks = _Geometry(self.settings, packet_format), self.network.frozen_blocks()
+
+        def prepared(rows: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
+            pasts = list(map(geometry.past_of, *(x.numpy() for x in rows)))
+            context, *rest = (x.to(self.device) for x in _branch_inputs(geometry, pasts))
+            return self.network.begin(self._network_input(geometry, context, *rest), blocks), *rest
+
+        shares = (x.split(_WINDOWS_AT_A_TIME) for x in (audio, missing))
+        parts = in_threads(prepared, [*zip(*shares, strict=True)])
+        return audio, torch.tensor(blocks), *map(torch.cat, zip(*parts, strict=True))
 
     def predict(self, inputs: tuple[Tensor, ...], packet_format: PacketFormat) -> Tensor:
         geometry = _Geometry(self.settings, packet_format)
-        audio, *branches = inputs
-        gap = geometry.gap_in(audio)
-        prediction = self._hybrid(geometry, *branches)
+        audio, blocks, begun, linear, level = inputs
+        gap, residual = (
+            geometry.gap_in(audio),
+            self.network.resume(begun, int(blocks), geometry.zeros),
+        )
+        prediction = geometry.joined(linear, level, residual)
         return torch.cat((audio[:, :gap], prediction, audio[:, gap + geometry.length :]), dim=1)
 
     def loss(self, estimate: Tensor, target: Tensor, packet_format: PacketFormat) -> Tensor:
@@ -236,7 +278,8 @@ class PARCnetBackbone(Backbone):
                 torch.cat((under.to(target), linear), 1) + level * residual[:, : target.shape[1]]
             )
         else:
-            _, *branches = self.prepare(sent * ~missing, missing, packet_format)
+            pasts = list(map(geometry.past_of, (sent * ~missing).numpy(), missing.numpy()))
+            branches = _branch_inputs(geometry, pasts)
             prediction = self._hybrid(geometry, *(x.to(target) for x in branches))
             estimate = torch.cat((target[:, : geometry.net_context], prediction), 1)
         if self.settings.normalize:
@@ -265,8 +308,7 @@ class PARCnetBackbone(Backbone):
     def _hybrid(self, geometry: _Geometry, *branches: Tensor) -> Tensor:
         _, linear, level = branches
         residual = self.network(self._network_input(geometry, *branches), keep=geometry.zeros)
-        fade_in = torch.from_numpy(geometry.fade_in).to(level)
-        return linear + level * fade_in * residual[:, : geometry.length]
+        return geometry.joined(linear, level, residual)
 
 
 def _branch_inputs(geometry: _Geometry, pasts: list[Samples]) -> tuple[Tensor, Tensor, Tensor]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from lightning_ttt.arrays import Counts, Doubles, Flags, Samples
-from lightning_ttt.candidates.borrowing import MUSIC, Memory, Voice, differences, period, repeated
+from lightning_ttt.candidates.borrowing import MUSIC, Memory, differences
 from lightning_ttt.candidates.guesses import Guesses
+from lightning_ttt.candidates.pitch import Voice, period, repeated
 from lightning_ttt.candidates.scene import CLUES_A_SIDE, Predictor, Scene
 from lightning_ttt.dsp.autoregression import extend
 from lightning_ttt.dsp.slicing import excerpt
@@ -47,14 +48,12 @@ class Continuation:
         own = [self._extended(model, count) for model in self._models]
         near = self._borrowed(own[2], self._models[2], self._near, _SHORT_QUERY_MS, count)
         far = self._borrowed(own[5], self._models[5], self._far, _LONG_QUERY_MS, count)
-        voiced = np.hstack(
-            (np.tile(own[0][-count - margin : -count], (2, 1)), self._voice.render(count))
-        )
-        rows = np.stack([row[-count - margin :] for row in (*own, *near, *far, *voiced)])
+        rows = np.array([row[-count - margin :] for row in (*own, *near, *far, own[0], own[0])])
+        rows[-2:, margin:] = self._voice.render(count)
         pitched = repeated(self._before, self._lag * scene.factor, length)
         return Guesses(
             base=scene.joined(rows[2:6].mean(axis=0), length),
-            others=np.vstack((scene.raised(rows, length), pitched)),
+            others=np.concatenate((scene.raised(rows, length), pitched[None])),
             before=self._before,
             after=np.zeros_like(self._before),
             stretches=self._stretches,

@@ -1,5 +1,7 @@
 """The surroundings of one gap, in the forms that the predictors work on."""
 
+import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +9,8 @@ import numpy as np
 from lightning_ttt.arrays import Doubles, Flags, Samples
 from lightning_ttt.dsp.autoregression import burg, extend, interpolate, yule_walker
 from lightning_ttt.dsp.bands import HOP_SECONDS, OVERLAP
-from lightning_ttt.dsp.decimation import REACH, decimate, expand
+from lightning_ttt.dsp.compiled import compiled, copy_into
+from lightning_ttt.dsp.decimation import REACH, decimate, expand, low_pass
 from lightning_ttt.dsp.slicing import excerpt, fade_out, runs
 
 # A model's cost grows with the square of the rate, and little above 7 kHz can be predicted.
@@ -30,22 +33,43 @@ class Predictor(NamedTuple):
     tapered: bool = False
 
 
-def _power(audio: Samples, missing: Flags) -> float:
-    return float(np.square(audio, dtype=np.float64).sum()) / max(1, int((~missing).sum()))
+@compiled
+def _heard(audio: Samples, missing: Flags, start: int, stop: int, step: int) -> tuple[float, int]:
+    """Among each ``step``-th sample of a range: the power of those received, and their number."""
+    energy, count = 0.0, 0
+    for i in range(max(0, start), min(stop, len(audio)), step):
+        energy, count = energy + np.float64(audio[i]) ** 2, count + (not missing[i])
+    return energy / max(1, count), count
+
+
+@lru_cache(maxsize=64)
+def _bridge_fade(gap: int, length: int) -> Doubles:
+    reach = min(length, gap)
+    fade = np.append(np.ones(reach // 2), fade_out(reach - reach // 2))
+    return fade * fade_out(gap)[:reach] if gap < 2 * length else fade
 
 
 def _bridge(signal: Doubles, start: int, stop: int, length: int) -> None:
     """Let each side run on into a gap of zeros for ``length`` samples, fading out."""
-    reach = min(length, stop - start)
-    fade = np.append(np.ones(reach // 2), fade_out(reach - reach // 2))
-    if stop - start < 2 * length:
-        fade *= fade_out(stop - start)[:reach]
-    sides = ((signal, start), (signal[::-1], len(signal) - stop))
-    for side, edge in sides:
-        run_on = excerpt(side, edge - 4 * length, edge + reach)
-        run_on[-reach:] = 0
-        extend(run_on, 4 * length, len(run_on), burg(run_on[:-reach], length // 2))
-        side[edge : edge + reach] += fade * run_on[-reach:]
+    fade = _bridge_fade(stop - start, length)
+    for side, edge in ((signal, start), (signal[::-1], len(signal) - stop)):
+        run_on = excerpt(side, edge - 4 * length, edge + len(fade))
+        extend(run_on, 4 * length, len(run_on), burg(run_on[: 4 * length], length // 2))
+        side[edge : edge + len(fade)] += fade * run_on[4 * length :]
+
+
+@compiled
+def _stretches(audio: Samples, missing: Flags, start: int, stop: int, size: int) -> Samples:
+    found, count = np.empty((2 * _STRETCHES, size), np.float32), 0
+    for index in range(_STRETCHES):
+        for first in (start - (2 * index + 1) * size, stop + 2 * index * size):
+            whole = 0 <= first <= len(audio) - size
+            for check in range(8):  # no packet is short enough to fall between these
+                whole = whole and not missing[first + check * (size - 1) // 7]
+            if whole:
+                copy_into(found[count], audio[first:])
+                count += 1
+    return found[:count]
 
 
 class Scene:
@@ -92,12 +116,12 @@ class Scene:
             for gap in runs(unknown):
                 _bridge(smooth, *gap, self.factor * self.samples(_BRIDGE_MS))
         low_unknown = unknown[:: self.factor]
-        self.low = np.where(low_unknown, 0, decimate(smooth, self.factor))
+        self.low = decimate(smooth, 0, len(low_unknown), low_pass(self.factor), self.factor)
+        self.low[low_unknown] = 0
         self.gaps = list(runs(low_unknown))
         self.peak = float(np.abs(near).max())
         # Every so many samples are enough for a level, and the audio may be long.
-        sparse = slice(None, None, 37 * self.factor)
-        self._usual_power = _power(audio[sparse], missing[sparse])
+        self._usual_power, _ = _heard(audio, missing, 0, len(audio), 37 * self.factor)
 
     def samples(self, milliseconds: float) -> int:
         """That duration at the low rate."""
@@ -159,23 +183,15 @@ class Scene:
     def clues(self, before: bool) -> tuple[float, float, float]:
         """How much of that side is missing, near and further off, and how loud it is."""
         near, far = (self.samples(ms) * self.factor for ms in (_SIDE_MS, 4 * _SIDE_MS))
-        span = (self.start - far, self.start) if before else (self.stop, self.stop + far)
-        missing, nearest = (
-            excerpt(self.missing, *span, True),
-            slice(-near, None) if before else slice(near),
-        )
-        power = _power(excerpt(self.audio, *span)[nearest], missing[nearest])
-        loudness = np.clip(power / (self._usual_power + 1e-300), 1e-6, 1e3)
-        return missing[nearest].mean(), missing.mean(), np.log(loudness) / 4
+        spans = [
+            (self.start - n, self.start) if before else (self.stop, self.stop + n)
+            for n in (near, far)
+        ]
+        (power, heard), (_, heard_far) = (_heard(self.audio, self.missing, *s, 1) for s in spans)
+        loudness = min(max(power / (self._usual_power + 1e-300), 1e-6), 1e3)
+        return 1 - heard / near, 1 - heard_far / far, math.log(loudness) / 4
 
     def stretches(self) -> Samples:
         """Frames of received audio, spread over the second or so on each side of the gap."""
         size = OVERLAP * round(HOP_SECONDS * self.sample_rate)
-        after = self.stop + 2 * size * np.arange(_STRETCHES)
-        starts = np.append(self.start - size - (after - self.stop), after)
-        starts = starts[(starts >= 0) & (starts + size <= len(self.audio))]
-        # No packet is short enough to fall between these checks.
-        whole = ~self.missing[starts[:, None] + np.linspace(0, size - 1, 8).astype(int)].any(axis=1)
-        return np.array([self.audio[start : start + size] for start in starts[whole]]).reshape(
-            -1, size
-        )
+        return _stretches(self.audio, self.missing, self.start, self.stop, size)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from lightning_ttt.arrays import Counts, Doubles, Flags, Samples
-from lightning_ttt.candidates.borrowing import MUSIC, Memory, differences, gliding, period, repeated
+from lightning_ttt.candidates.borrowing import MUSIC, Memory, differences
 from lightning_ttt.candidates.guesses import Guesses
+from lightning_ttt.candidates.pitch import gliding, period, repeated
 from lightning_ttt.candidates.scene import CLUES_A_SIDE, Predictor, Scene
 from lightning_ttt.dsp.autoregression import extend
 
@@ -49,7 +50,7 @@ def interpolations(
     before, after = (scene.side(rough, before) for before in (True, False))
     forward, forward_clues = _one_sided(scene, rough[:first], rough[last:], before, length)
     backward, backward_clues = _one_sided(
-        scene, rough[last:][::-1], rough[:first][::-1], after[::-1], length
+        scene, rough[last:][::-1].copy(), rough[:first][::-1], after[::-1].copy(), length
     )
     clues = (*forward_clues, *backward_clues, *near_scores, *far_scores)
     return Guesses(

@@ -7,46 +7,22 @@ steps back. The fills work in place, on signals with ``order`` samples beside th
 import numpy as np
 
 from lightning_ttt.arrays import Doubles
-from lightning_ttt.dsp.compiled import compiled, dot
+from lightning_ttt.dsp.compiled import compiled, copy_into, dot
+from lightning_ttt.dsp.convolution import correlate
+from lightning_ttt.dsp.lanes import VECTOR_BYTES, load, mirrored, splat, store, total
 from lightning_ttt.dsp.slicing import sine_window
 
 # A floor 70 dB down keeps the fit solvable on pure tones and on audio with an empty band.
 _NOISE_FLOOR = 1e-7
-_DIRECT_PRODUCTS = 400_000
+_LANES = VECTOR_BYTES // 8
 
 
 @compiled
-def _lagged_products(signal: Doubles, lags: int) -> Doubles:
-    products = np.zeros(lags)
-    for lag in range(min(lags, len(signal))):
-        products[lag] = dot(signal[lag:], signal)
-    return products
-
-
-def autocorrelation(signal: Doubles, lags: int) -> Doubles:
-    if len(signal) * lags < _DIRECT_PRODUCTS:
-        return _lagged_products(signal, lags)
-    size = 1024 * -(-(len(signal) + lags) // 1024)
-    spectrum = np.fft.rfft(signal, size)
-    return np.fft.irfft(spectrum.real**2 + spectrum.imag**2, size)[:lags]
-
-
-@compiled
-def _reflect(a: Doubles, b: Doubles, reflection: float) -> None:
-    for i in range(len(a)):
-        a[i], b[i] = a[i] + reflection * b[i], b[i] + reflection * a[i]
-
-
-@compiled
-def _reflect_in_itself(vector: Doubles, reflection: float) -> None:
-    """Add ``reflection`` times its own mirror image."""
-    half = len(vector) // 2
-    low, high = vector[:half], vector[len(vector) - half :]
-    for i in range(half):
-        j = np.uint64(half - 1 - i)  # unsigned, or a check for negative indices stops vectorising
-        low[i], high[j] = low[i] + reflection * high[j], high[j] + reflection * low[i]
-    if len(vector) % 2:
-        vector[half] *= 1 + reflection
+def _padded(values: Doubles, room: int) -> Doubles:
+    """Room for that many values, with a vector of zeros on each side."""
+    padded = np.zeros(room + 2 * _LANES)
+    copy_into(padded[_LANES : _LANES + room], values)
+    return padded
 
 
 @compiled
@@ -54,44 +30,55 @@ def _burg(signal: Doubles, correlation: Doubles, order: int) -> Doubles:
     """Burg's recursion on correlations instead of error signals, after Vos (2013).
 
     ``image`` is the forward-backward covariance matrix times the model, and ``row`` that matrix's
-    last row, which grows leftwards.
+    last row, which grows leftwards. The model is zero past its end, so the lanes that overrun it
+    add nothing to any sum.
     """
-    count, flipped = len(signal), signal[::-1].copy()
-    model, image, row = np.zeros(order + 2), np.zeros(order + 2), np.zeros(order + 2)
-    model[0], image[0] = 1.0, 2 * correlation[0] - signal[0] ** 2 - flipped[0] ** 2
-    image[1] = row[-1] = 2 * correlation[1]
+    end = _LANES + order + 1
+    opening, closing = _padded(signal, order + 1), _padded(signal[-order - 1 :], order + 1)
+    model, new_model, row = np.zeros(end + _LANES), np.zeros(end + _LANES), np.zeros(end + _LANES)
+    image, new_image = np.zeros(end + _LANES), np.zeros(end + _LANES)
+    energy, crossed = 2 * correlation[0] - signal[0] ** 2 - signal[-1] ** 2, 2 * correlation[1]
+    model[_LANES], image[_LANES], image[_LANES + 1], row[end - 1] = 1.0, energy, crossed, crossed
     for size in range(2, order + 2):
-        a, g, crossed, energy = model[:size], image[:size], 0.0, 0.0
-        for i in range(size):
-            crossed += a[i] * g[np.uint64(size - 1 - i)]
-            energy += a[i] * g[i]
         reflection = -crossed / energy
         if not abs(reflection) < 1:
             break  # rounding has overtaken the signal: the model so far is stable
-        _reflect_in_itself(a, reflection)
+        # One more tap means one error fewer at each end of the signal.
+        newest_head, newest_tail = splat(signal[size - 1]), splat(signal[-size])
+        k, heads = splat(reflection), splat(0.0)
+        tails = products = heads
+        for i in range(0, size, _LANES):
+            a = load(model, _LANES + i) + k * mirrored(load(model, size - i))
+            store(new_model, _LANES + i, a)
+            heads += a * mirrored(load(opening, size - i))
+            tails += a * load(closing, end - size + i)
+        model, new_model = new_model, model
         if size > order:
             break
-        _reflect_in_itself(g, reflection)
-        # One more tap means one error fewer at each end of the signal.
-        head, tail, shifted = flipped[count - size :], signal[count - size :], row[1 - size :]
-        newest_head, newest_tail = head[0], tail[0]
-        for i in range(size - 1):
-            shifted[i] -= newest_head * signal[i] + newest_tail * flipped[i]
-        row[-size] = 2 * correlation[size]
-        last_row, first, last, added = row[-size:], 0.0, 0.0, 0.0
-        for i in range(size):
-            first += a[i] * head[i]
-            last += a[i] * tail[i]
-            added += a[i] * last_row[i]
-        for i in range(size):
-            g[i] -= first * head[i] + last * tail[i]
-        image[size] = added
-    return model[: order + 1]
+        head, tail = splat(total(heads)), splat(total(tails))
+        energies = crossings = splat(0.0)
+        for i in range(0, size, _LANES):
+            g = load(image, _LANES + i) + k * mirrored(load(image, size - i))
+            g = g - head * mirrored(load(opening, size - i)) - tail * load(closing, end - size + i)
+            store(new_image, _LANES + i, g)
+            energies += g * load(model, _LANES + i)
+            crossings += g * mirrored(load(model, size + 1 - i))
+        image, new_image = new_image, image
+        for i in range(0, size - 1, _LANES):
+            r = load(row, end + 1 - size + i) - newest_head * load(opening, _LANES + i)
+            r = r - newest_tail * mirrored(load(closing, end - _LANES - i))
+            store(row, end + 1 - size + i, r)
+            products += r * load(model, _LANES + 1 + i)
+        row[end - size] = 2 * correlation[size]
+        image[_LANES + size] = added = row[end - size] + total(products)
+        energy, crossed = total(energies), added + total(crossings)
+    return model[_LANES:end]
 
 
+@compiled
 def burg(signal: Doubles, order: int) -> Doubles:
     """The model of a signal that is longer than ``order``."""
-    correlation = autocorrelation(signal, order + 1)
+    correlation = correlate(signal, signal, order + 2)
     correlation[0] *= 1 + _NOISE_FLOOR
     return _burg(signal, correlation, order)
 
@@ -105,60 +92,63 @@ def extend(signal: Doubles, start: int, stop: int, model: Doubles) -> None:
 
 
 @compiled
-def _interpolate(signals: Doubles, start: int, stop: int, overlap: Doubles) -> None:
-    """Levinson's recursion on the normal equations, whose matrix is Toeplitz in ``overlap``."""
-    order, count = len(overlap) - 1, stop - start
-    kernel = np.concatenate((overlap[:0:-1], overlap))
-    column = np.zeros(count + 1)
-    column[: order + 1] = overlap[: count + 1]
-    column_twin = column[::-1].copy()
-    pull = np.empty((len(signals), count))
-    for index in range(len(signals)):  # iterating over the rows would hide that they are contiguous
-        signal = signals[index]
-        signal[start:stop] = 0
-        for i in range(count):
-            pull[index, i] = -dot(kernel, signal[start + i - order :])
-    forward, backward = np.zeros(count), np.zeros(count)
-    forward[0] = backward[-1] = 1.0
-    error = column[0] * (1 + 1e-10)
-    for known in range(count):
-        reach, newest = column_twin[count - known : count], backward[count - known - 1 :]
-        if known:
-            reflection = -dot(reach, forward) / error
-            if not abs(reflection) < 1:
-                break
-            _reflect(forward[: known + 1], newest, reflection)
-            error *= 1 - reflection**2
-        for index in range(len(signals)):
-            found = signals[index, start : start + known + 1]
-            step = (pull[index, known] - dot(reach, found)) / error
-            for i in range(known + 1):
-                found[i] += step * newest[i]
-
-
-def interpolate(signals: Doubles, start: int, stop: int, model: Doubles) -> None:
-    """Give each row's gap the samples with the least prediction error: Janssen's step."""
-    _interpolate(signals, start, stop, autocorrelation(model, len(model)))
+def _add_mirrored(
+    result: Doubles, values: Doubles, weight: float, model: Doubles, column: Doubles, size: int
+) -> float:
+    """Levinson's step on padded arrays. Returns the result times the Toeplitz matrix's next row."""
+    weights, products = splat(weight), splat(0.0)
+    for i in range(0, size, _LANES):
+        lanes = load(values, _LANES + i) + weights * mirrored(load(model, size - i))
+        store(result, _LANES + i, lanes)
+        products += lanes * mirrored(load(column, size + 1 - i))
+    return total(products)
 
 
 @compiled
-def levinson_durbin(correlation: Doubles) -> Doubles:
-    """The model that solves the Yule-Walker equations for an autocorrelation."""
-    order = len(correlation) - 1
-    model, twin = np.zeros(order + 1), np.zeros(order + 1)
-    model[0] = twin[-1] = 1.0
-    error = correlation[0]
-    for size in range(2, order + 2):
-        reflection = -dot(twin[1 - size :], correlation[1:]) / error
+def _levinson(correlation: Doubles, sides: Doubles) -> Doubles:
+    """The model for a Toeplitz matrix's first column. Solves for each of ``sides``, in place."""
+    count = sides.shape[1]
+    column, found = _padded(correlation, count + 1), np.zeros((len(sides), count + 2 * _LANES))
+    model, new_model, reached = np.zeros_like(column), np.zeros_like(column), np.zeros(len(sides))
+    model[_LANES], error, crossed = 1.0, correlation[0], 0.0
+    for size in range(1, count + 1):
+        reflection = -crossed / error
         if not abs(reflection) < 1:
             break
-        _reflect(model[:size], twin[-size:], reflection)
-        error *= 1 - reflection**2
-    return model
+        crossed = _add_mirrored(new_model, model, reflection, model, column, size)
+        model, new_model, error = new_model, model, error * (1 - reflection**2)
+        for row in range(len(sides)):
+            step = (sides[row, size - 1] - reached[row]) / error
+            reached[row] = _add_mirrored(found[row], found[row], step, model, column, size)
+    for row in range(len(sides)):
+        copy_into(sides[row], found[row, _LANES:])
+    return model[_LANES : _LANES + count]
+
+
+def levinson_durbin(correlation: Doubles) -> Doubles:
+    """The model that solves the Yule-Walker equations for an autocorrelation."""
+    return _levinson(correlation, np.empty((0, len(correlation))))
+
+
+@compiled
+def interpolate(signals: Doubles, start: int, stop: int, model: Doubles) -> None:
+    """Give each row's gap the samples with the least prediction error: Janssen's step."""
+    order, overlap = len(model) - 1, correlate(model, model, len(model))
+    kernel, pulls = np.empty(2 * order + 1), np.empty((len(signals), stop - start))
+    for lag in range(order + 1):
+        kernel[order - lag] = kernel[order + lag] = -overlap[lag]
+    for row in range(len(signals)):
+        signals[row, start:stop] = 0
+        copy_into(pulls[row], correlate(kernel, signals[row, start - order :], stop - start))
+    overlap[0] *= 1 + 1e-10
+    _levinson(overlap, pulls)
+    for row in range(len(signals)):
+        copy_into(signals[row, start:stop], pulls[row])
 
 
 def yule_walker(signal: Doubles, order: int) -> Doubles:
-    """A model that favours the signal's middle, in a quarter of the time of :func:`burg`."""
-    correlation = autocorrelation(signal * sine_window(len(signal)), order + 1)
+    """A model that favours the signal's middle, in half the time of :func:`burg`."""
+    tapered = signal * sine_window(len(signal))
+    correlation = correlate(tapered, tapered, order + 1)
     correlation[0] *= 1 + _NOISE_FLOOR
     return levinson_durbin(correlation)

@@ -1,61 +1,155 @@
-"""A compiled convolution for one short signal, where torch's set-up costs more than the sums."""
+"""Convolution and correlation of short signals, where torch's set-up costs more than the sums."""
 
-from collections.abc import Callable
-from functools import cache
+from typing import Any
 
-import numba
 import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
-from lightning_ttt.arrays import Samples
+from lightning_ttt.arrays import Counts, Samples
+from lightning_ttt.dsp.compiled import compiled, copy_into
+from lightning_ttt.dsp.lanes import VECTOR_BYTES, load, splat, store
 
-# Output channels computed together, so that each input sample is loaded once for all of them.
-CHANNEL_GROUP = 4
-# Samples that the compiled loop takes at a time. Any remainder would run unvectorised.
-_LANES = 32
+# Twelve sums, three inputs and a weight fill the sixteen registers that every processor has.
+_ROWS, _VECTORS = 4, 3
+_OVERHANG = _VECTORS * VECTOR_BYTES // 4  # the most values that a tile reaches past the end
+
+Floats = NDArray[Any]  # of either precision, but the same in all arguments
 
 
-@cache
-def convolver(taps: int) -> Callable[[Samples, Samples, Samples, int, int, int], Samples]:
-    """``convolve(signal, weight, bias, dilation, left, right)`` for kernels of that many taps.
+def can_compile(layer_input: Tensor) -> bool:
+    """Whether the layers here can stand in for torch's: they have no gradient and no GPU."""
+    plain = layer_input.is_cpu and layer_input.dtype == torch.float32
+    return plain and not torch.is_grad_enabled()
 
-    ``signal`` is (inputs, time), and gets ``left`` and ``right`` zeros. ``weight`` is (outputs,
-    inputs, taps), with outputs a multiple of :data:`CHANNEL_GROUP`. The number of taps is compiled
-    in, so that the loop over them unrolls and the loop over time vectorises.
+
+@compiled
+def _weighted_sums(weights: Floats, source: Floats, offsets: Counts, count: int) -> Floats:
+    """``sums[row, i]`` adds up ``weights[row, j] * source[offsets[j] + i]``.
+
+    Rows and columns are rounded up to whole tiles, so ``source`` needs ``_OVERHANG`` to spare.
     """
+    lanes, last = VECTOR_BYTES // source.itemsize, len(weights) - 1
+    width = count + -count % (_VECTORS * lanes)
+    sums = np.empty((len(weights) + -len(weights) % _ROWS, width), source.dtype)
+    for i in range(0, width, _VECTORS * lanes):
+        for a in range(0, len(weights), _ROWS):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            a0 = a1 = a2 = b0 = b1 = b2 = splat(source.dtype.type(0))
+            c0 = c1 = c2 = d0 = d1 = d2 = a0
+            for j in range(len(offsets)):
+                at = offsets[j] + i
+                x0, x1, x2 = (
+                    load(source, at),
+                    load(source, at + lanes),
+                    load(source, at + 2 * lanes),
+                )
+                w = splat(weights[a, j])
+                a0, a1, a2 = a0 + w * x0, a1 + w * x1, a2 + w * x2
+                w = splat(weights[b, j])
+                b0, b1, b2 = b0 + w * x0, b1 + w * x1, b2 + w * x2
+                w = splat(weights[c, j])
+                c0, c1, c2 = c0 + w * x0, c1 + w * x1, c2 + w * x2
+                w = splat(weights[d, j])
+                d0, d1, d2 = d0 + w * x0, d1 + w * x1, d2 + w * x2
+            at = a * width + i
+            for x0, x1, x2 in ((a0, a1, a2), (b0, b1, b2), (c0, c1, c2), (d0, d1, d2)):
+                store(sums, at, x0)
+                store(sums, at + lanes, x1)
+                store(sums, at + 2 * lanes, x2)
+                at += width
+    return sums
 
-    @numba.njit(cache=True, nogil=True, fastmath={"contract"})
-    def convolve(
-        signal: Samples, weight: Samples, bias: Samples, dilation: int, left: int, right: int
-    ) -> Samples:
-        inputs, samples = signal.shape
-        length = left + samples + right - dilation * (taps - 1)
-        rounded = length + -length % _LANES
-        padded = np.zeros((inputs, rounded + dilation * (taps - 1)), np.float32)
-        for i in range(inputs):
-            row = padded[i, left:]
-            for t in range(samples):
-                row[t] = signal[i, t]
-        output = np.empty((len(weight), length), np.float32)
-        # Fresh arrays: the compiler can then tell that storing a sum changes no other operand.
-        a, b = np.empty(rounded, np.float32), np.empty(rounded, np.float32)
-        c, d = np.empty(rounded, np.float32), np.empty(rounded, np.float32)
-        w = np.empty((CHANNEL_GROUP, taps), np.float32)
-        for o in range(0, len(weight), CHANNEL_GROUP):
-            a[:], b[:], c[:], d[:] = bias[o], bias[o + 1], bias[o + 2], bias[o + 3]
-            for i in range(inputs):
-                for g in range(CHANNEL_GROUP):
-                    for k in range(taps):
-                        w[g, k] = weight[o + g, i, k]
-                for t in range(rounded):
-                    p, q, r, s = a[t], b[t], c[t], d[t]
-                    for k in range(taps):
-                        x = padded[i, np.uintp(t + k * dilation)]
-                        p, q = p + w[0, k] * x, q + w[1, k] * x
-                        r, s = r + w[2, k] * x, s + w[3, k] * x
-                    a[t], b[t], c[t], d[t] = p, q, r, s
-            for t in range(length):
-                output[o, t], output[o + 1, t] = a[t], b[t]
-                output[o + 2, t], output[o + 3, t] = c[t], d[t]
-        return output
 
-    return convolve
+@compiled
+def correlate(query: Floats, signal: Floats, count: int) -> Floats:
+    """The inner product of ``query`` with ``signal`` from each of its first ``count`` samples on.
+
+    Past its end the signal is zero.
+    """
+    # Each fourth sample of the query makes a row, so that four sums share every load.
+    taps = -(-len(query) // _ROWS)
+    phases, offsets = np.zeros((_ROWS, taps), signal.dtype), np.empty(taps, np.int64)
+    for i in range(len(query)):
+        phases[i % _ROWS, i // _ROWS], offsets[i // _ROWS] = query[i], i - i % _ROWS
+    padded = np.zeros(count + _ROWS * taps + _OVERHANG, signal.dtype)
+    copy_into(padded, signal)
+    sums, products = _weighted_sums(phases, padded, offsets, count + 3), padded[:count]
+    for i in range(count):
+        products[i] = sums[0, i] + sums[1, i + 1] + sums[2, i + 2] + sums[3, i + 3]
+    return products
+
+
+@compiled
+def convolve(
+    signals: Samples, weights: Samples, gain: Samples, bias: Samples, dilation: int, left: int
+) -> Samples:
+    """A convolutional layer that keeps the length, with a gain and a bias for each output.
+
+    ``signals`` is (batch, inputs, time), with ``left`` zeros before and the other padding after.
+    ``weights`` is (outputs, inputs * taps).
+    """
+    batch, inputs, length = signals.shape
+    taps = weights.shape[1] // inputs
+    pitch = length + dilation * (taps - 1)
+    padded = np.zeros(inputs * pitch + _OVERHANG, np.float32)
+    offsets = np.empty(inputs * taps, np.int64)
+    for j in range(len(offsets)):
+        offsets[j] = j // taps * pitch + j % taps * dilation
+    output = np.empty((batch, len(weights), length), np.float32)
+    for item in range(batch):
+        for channel in range(inputs):
+            copy_into(padded[channel * pitch + left :], signals[item, channel])
+        sums = _weighted_sums(weights, padded, offsets, length)
+        for channel in range(len(weights)):
+            for i in range(length):
+                output[item, channel, i] = gain[channel] * sums[channel, i] + bias[channel]
+    return output
+
+
+@compiled
+def convolve_grid(grids: Samples, weights: Samples, dilation: int) -> Samples:
+    """A layer over (batch, rows, columns, inputs) that keeps the size, with zeros around.
+
+    ``weights`` is (outputs, rows * 3 * inputs). Its rows start one before each output's, and its
+    three columns are centred and ``dilation`` apart.
+    """
+    batch, rows, columns, inputs = grids.shape
+    pitch, taps = columns + dilation, weights.shape[1] // inputs
+    plane = (rows + 2) * pitch + dilation
+    padded, offsets = (
+        np.zeros(inputs * plane + _OVERHANG, np.float32),
+        np.empty(taps * inputs, np.int64),
+    )
+    for j in range(len(offsets)):
+        tap, channel = divmod(j, inputs)
+        offsets[j] = channel * plane + tap // 3 * pitch + tap % 3 * dilation
+    output = np.empty((batch, rows, columns, len(weights)), np.float32)
+    for item in range(batch):
+        for row in range(rows):
+            for channel in range(inputs):
+                first = channel * plane + (row + 1) * pitch + dilation
+                for column in range(columns):
+                    padded[np.uint64(first + column)] = grids[item, row, column, channel]
+        sums = _weighted_sums(weights, padded, offsets, rows * pitch - dilation)
+        for row in range(rows):
+            for column in range(columns):
+                for channel in range(len(weights)):
+                    output[item, row, column, channel] = sums[
+                        channel, np.uint64(row * pitch + column)
+                    ]
+    return output
+
+
+@compiled
+def product(left: Samples, right: Samples) -> Samples:
+    """The matrix product, without a library that would start threads of its own."""
+    padded = np.zeros(right.size + _OVERHANG, np.float32)
+    copy_into(padded, right.ravel())
+    rows, columns = len(left), right.shape[1]
+    sums = _weighted_sums(left, padded, np.arange(0, right.size, columns), columns)
+    result = np.empty((rows, columns), np.float32)
+    for row in range(rows):
+        copy_into(result[row], sums[row])
+    return result

@@ -4,34 +4,31 @@ from functools import cache
 
 import numpy as np
 
-from lightning_ttt.arrays import Doubles
-from lightning_ttt.dsp.compiled import compiled, dot
+from lightning_ttt.arrays import Doubles, Samples
+from lightning_ttt.dsp.compiled import compiled, copy_into, dot
 
 REACH = 6  # of the filter on each side, in samples at the lower rate
 
 
 @cache
-def _low_pass(factor: int) -> Doubles:
-    taps = np.arange(-REACH * factor, REACH * factor + 1)
+def low_pass(factor: int) -> Doubles:
+    """The filter's weights. Callers share the array, so none may write to it."""
+    taps = np.arange(-REACH * factor, REACH * factor + 1) if factor > 1 else np.zeros(1)
     weights = np.sinc(taps / factor) * np.kaiser(len(taps), 7)
     return weights / weights.sum()
 
 
 @compiled
-def _decimate(padded: Doubles, weights: Doubles, factor: int, count: int) -> Doubles:
-    low = np.empty(count)
-    for i in range(count):
-        low[i] = dot(weights, padded[i * factor :])
-    return low
-
-
-def decimate(signal: Doubles, factor: int) -> Doubles:
-    """Samples 0, ``factor``, ... of the low-passed signal, which is zero beyond its ends."""
-    if factor == 1:
-        return signal.copy()
-    margin = np.zeros(REACH * factor)
-    padded = np.concatenate((margin, signal, margin))
-    return _decimate(padded, _low_pass(factor), factor, -(-len(signal) // factor))
+def decimate(
+    signal: Samples | Doubles, first: int, count: int, weights: Doubles, factor: int
+) -> Doubles:
+    """Each ``factor``-th sample from ``first`` on, filtered as if there were zeros around them."""
+    reach, padded = len(weights) // 2, np.zeros(count * factor + len(weights))
+    copy_into(padded[reach + max(0, -first) : reach + count * factor], signal[max(0, first) :])
+    if factor > 1:
+        for i in range(count):
+            padded[i] = dot(weights, padded[i * factor :])
+    return padded[:count]
 
 
 @compiled
@@ -49,5 +46,5 @@ def expand(rows: Doubles, factor: int) -> Doubles:
     """The inverse of :func:`decimate` for each row, but for the band that it removed."""
     if factor == 1:
         return rows
-    high = _expand(np.ascontiguousarray(rows), factor * _low_pass(factor), factor)
+    high = _expand(np.ascontiguousarray(rows), factor * low_pass(factor), factor)
     return high[:, REACH * factor :][:, : rows.shape[1] * factor]

@@ -13,13 +13,17 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 def excerpt(
-    signal: NDArray[Scalar], start: int, stop: int, beyond: bool = False
+    signal: NDArray[Scalar],
+    start: int,
+    stop: int,
+    beyond: bool = False,
+    out: NDArray[Scalar] | None = None,
 ) -> NDArray[Scalar]:
     """A copy of that range, with ``beyond`` (by default zero) wherever it leaves the signal."""
-    if 0 <= start <= stop <= len(signal):
-        return signal[start:stop].copy()
-    part = np.full(stop - start, beyond, signal.dtype)
+    part = np.empty(stop - start, signal.dtype) if out is None else out
     first, last = max(start, 0), min(stop, len(signal))
+    if (first, last) != (start, stop):
+        part.fill(beyond)
     if first < last:
         part[first - start : last - start] = signal[first:last]
     return part
@@ -37,8 +41,9 @@ def leading(flags: Flags) -> int:
     return len(flags) if flags.all() else int(flags.argmin())
 
 
+@lru_cache(maxsize=64)
 def fade_out(length: int) -> Doubles:
-    """A raised cosine from just under one to just over zero."""
+    """A raised cosine from just under one to just over zero. Callers share the array."""
     return 0.5 + 0.5 * np.cos(np.pi * (np.arange(length) + 0.5) / length)
 
 

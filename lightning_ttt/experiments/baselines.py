@@ -4,13 +4,16 @@ import runpy
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from lightning_ttt.backbones.frn import FRNBackbone
 from lightning_ttt.backbones.parcnet import PARCnetBackbone
@@ -20,6 +23,7 @@ from lightning_ttt.experiments.stopwatch import typical_seconds
 from lightning_ttt.experiments.tables import Row
 from lightning_ttt.experiments.workloads import Recording
 from lightning_ttt.metrics.functional import packet_nmse
+from lightning_ttt.networks.parcnet import PARCnetNetwork
 from lightning_ttt.packets import run_lengths
 from lightning_ttt.tuning import Folds
 from lightning_ttt.tuning.schedule import working_copy
@@ -34,17 +38,30 @@ def _ratio(what: str, ours: float, baseline: float) -> Row:
     return {"comparison": what, "ours_s": ours, "baseline_s": baseline, "ratio": ours / baseline}
 
 
-class _WholeInput(nn.Module):
-    """PARCnet's network as published: torch's own layers, with an output for every input."""
+class _PlainNetwork(PARCnetNetwork):
+    """PARCnet's network as it is usually written: torch's own layers, over the whole input."""
 
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
+    def __init__(self, backbone: PARCnetBackbone) -> None:
+        super().__init__(backbone.settings.width)
+        self.load_state_dict(backbone.network.state_dict())
+        for layer in self.eval().modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.forward = partial(_plain_convolution, layer)  # type: ignore[method-assign]
 
-    def forward(self, audio: Tensor, keep: int | None = None) -> Tensor:
-        # With gradients on, the network takes none of its short cuts for a single gap.
-        with torch.enable_grad():
-            return self.network(audio)[:, -(keep or 0) :]
+    def resume(self, x: Tensor, blocks: int, keep: int) -> Tensor:
+        for block in [*self.encoder, *self.bottleneck][blocks:]:
+            x = block(x)
+        for block in self.decoder:
+            doubled = F.interpolate(x[:, :, 0], scale_factor=2, mode="linear", align_corners=True)
+            x = block(doubled[:, :, None])
+        return self.head(x).tanh()[:, 0, 0, -keep:]
+
+
+def _plain_convolution(layer: Any, x: Tensor, norm: nn.Module | None = None) -> Tensor:
+    (_, taps), (_, dilation), (_, even) = layer.kernel_size, layer.dilation, layer.padding
+    signal = x[:, :, 0] if even or taps == 1 else F.pad(x[:, :, 0], (dilation * (taps - 1), 0))
+    output = F.conv1d(signal, layer.weight[:, :, 0], layer.bias, 1, even, dilation)[:, :, None]
+    return output if norm is None else norm(output)
 
 
 def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> Iterator[Row]:
@@ -52,16 +69,13 @@ def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> 
     backbone, clip = load_backbone(model), music.clip
     if not isinstance(backbone, PARCnetBackbone):
         raise ValueError(f"{model} holds {backbone.name} weights, not parcnet")
-    plain, batch = (
-        _WholeInput(working_copy(backbone).network),
-        torch.randn(_PLAIN_BATCH, _PLAIN_SAMPLES),
-    )
-    forward = typical_seconds(lambda: plain(batch[:1]), 20)
+    plain, batch = _PlainNetwork(backbone), torch.randn(_PLAIN_BATCH, _PLAIN_SAMPLES)
+    with torch.no_grad():
+        forward = typical_seconds(lambda: plain(batch[:1]), 20)
     frozen = typical_seconds(lambda: music.conceal(model=backbone, tune=False))
     yield _ratio(
         "frozen PARCnet, per lost packet / plain forward pass", frozen / clip.lost.sum(), forward
     )
-    plain.requires_grad_(True)
     epoch = (
         typical_seconds(lambda: plain(batch).sum().backward(), 10)
         * (~clip.lost).sum()
@@ -97,8 +111,8 @@ def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> 
 
 def _plain_loop(backbone: PARCnetBackbone, music: Recording) -> Iterator[tuple[float, Any]]:
     """Adam on every weight, in float32, at a fixed rate. Yields the time so far, and the audio."""
-    student, clip, seconds = working_copy(backbone).requires_grad_(True), music.clip, 0.0
-    student.network = _WholeInput(student.network)  # type: ignore[assignment]
+    student, clip, seconds = working_copy(backbone), music.clip, 0.0
+    student.network, player = _PlainNetwork(backbone), working_copy(backbone)
     optimizer, rng = torch.optim.Adam(student.parameters(), _PLAIN_LR), np.random.default_rng(0)
     layout = student.layout(clip.format)
     examples = fold_examples(clip, ~clip.lost, 9, run_lengths(clip.lost), layout, rng)
@@ -111,7 +125,8 @@ def _plain_loop(backbone: PARCnetBackbone, music: Recording) -> Iterator[tuple[f
             optimizer.step()
             optimizer.zero_grad()
         seconds += time.perf_counter() - began
-        yield seconds, play(working_copy(student), clip)
+        player.load_state_dict(student.state_dict())
+        yield seconds, play(player, clip)
 
 
 def frn_against_frame_by_frame() -> Iterator[Row]:
@@ -142,7 +157,7 @@ def against_peers(
         case = linear["Case"](kind, recording.clean, rate, clip.lost, size, kind == "speech")
 
         def seconds(work: Callable[..., object], *arguments: Any, **options: Any) -> float:
-            return typical_seconds(lambda: work(*arguments, **options), repeats=1)
+            return typical_seconds(lambda: work(*arguments, **options))
 
         for mode, peer in (("offline", "janssen"), ("causal", "burg")):
             ours = seconds(recording.conceal, mode=mode, model=backbone, tune=False)
@@ -150,7 +165,8 @@ def against_peers(
             yield _ratio(f"frozen BlendNet, {mode} {kind} / {peer.title()}", ours, theirs)
         if opus and kind == "speech":
             transmit = runpy.run_path(str(folder / "opus.py"))["transmit"]
-            deep, classic = (transmit(case, opus, is_deep, False) for is_deep in (True, False))
-            if np.array_equal(deep[0], classic[0]):
+            classic, *deep = (transmit(case, opus, run > 0, False) for run in range(4))
+            if np.array_equal(deep[0][0], classic[0]):
                 raise ValueError(f"{opus} was built without deep PLC")
-            yield _ratio("frozen BlendNet, causal speech / Opus deep PLC", ours, deep[1])
+            theirs = median(decoding for _, decoding in deep)
+            yield _ratio("frozen BlendNet, causal speech / Opus deep PLC", ours, theirs)

@@ -1,9 +1,6 @@
 """One packet in, one packet out."""
 
 import weakref
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lightning_ttt.backbones.playback import Channels
+from lightning_ttt.backbones.threads import limited_to
 from lightning_ttt.choices import DEFAULT_MODEL, Model, choose_backbone, choose_schedule
 from lightning_ttt.denoising import Denoiser
 from lightning_ttt.live.background import BackgroundTuner
@@ -23,31 +21,6 @@ from lightning_ttt.tuning.tuner import load_snapshot, select_parameters
 from lightning_ttt.user_audio import like, to_samples
 
 Packet = NDArray[Any] | Tensor
-
-# With packets this long, a whole loss takes more than half of one. So a thread does part of the
-# work ahead, between packets. Longer ones have no need, and shorter ones no time.
-_TIGHT_SECONDS = (0.009, 0.016)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """A packet is too little work to share, and a second thread would queue behind the tuner."""
-    threads = torch.get_num_threads()
-    if threads > 1:
-        torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        if threads > 1:
-            torch.set_num_threads(threads)
-
-
-def _new_helper() -> ThreadPoolExecutor:
-    """A thread whose torch calls stay on it. Each thread keeps the count that it first meets."""
-    helper = ThreadPoolExecutor(1)
-    with _one_thread():
-        helper.submit(torch.get_num_threads).result()
-    return helper
 
 
 class Concealer:
@@ -92,14 +65,12 @@ class Concealer:
         self._silence = np.zeros((channels, packet_size), np.float32)
         self._latest: Any = self._silence[0] if channels == 1 else self._silence
         self._backbone = working_copy(choose_backbone(model).for_mode(causal=True))
-        self._channels = Channels(self._backbone, self._format, channels)
+        self._channels = self._new_channels(channels)
         self.latency = self._channels.latency
         # The loss flags are delayed like the audio that they describe.
         self._flags_due = np.ones(self.latency, bool)
         self._denoiser = Denoiser(sample_rate, channels=channels) if denoise else None
         self.latency += self._denoiser.latency if self._denoiser else 0
-        tight = _TIGHT_SECONDS[0] < packet_size / sample_rate < _TIGHT_SECONDS[1]
-        self._helper = _new_helper() if tight else None
         self._closed = False
         self._tuner: BackgroundTuner | None = None
         schedule = choose_schedule(tune, causal=True)
@@ -116,13 +87,17 @@ class Concealer:
             self._tuner = BackgroundTuner(schedule, self._backbone, self._format, seed)
             weakref.finalize(self, self._tuner.close)
 
+    def _new_channels(self, count: int) -> Channels:
+        return Channels(self._backbone, [self._backbone.stream(self._format) for _ in range(count)])
+
     def _warm_up(self) -> None:
         """Compile and allocate on a throwaway stream, so that the first real loss is not late."""
-        rehearsal, size = Channels(self._backbone, self._format, 1), self._format.packet_size
-        lead, burst = (self._format.packets_in(seconds) for seconds in (0.15, 0.08))
+        rehearsal, size = self._new_channels(1), self._format.packet_size
+        # Long enough for BlendNet to fade into comfort noise, which has loops of its own.
+        lead, burst = (self._format.packets_in(seconds) for seconds in (1.1, 0.22))
         losses = [False] * lead + [True, False, False] + [True] * burst + [False, True]
         rng = np.random.default_rng(0)
-        with _one_thread(), torch.inference_mode():
+        with limited_to(1), torch.inference_mode():
             for lost in losses:
                 rehearsal.process(rng.random((1, size), np.float32) * (not lost), np.array([lost]))
 
@@ -140,8 +115,10 @@ class Concealer:
                 f"expected {len(self._silence)} channel(s) of {self._format.packet_size} samples, "
                 f"but the packet has {len(audio)} of {audio.shape[1]}"
             )
-        clip = Clip.received(audio, [packet is None], self._format)
-        with _one_thread():
+        # A copy, because the tuner reads it later, when the caller may have reused the buffer.
+        clip = Clip.received(audio.copy(), [packet is None], self._format)
+        # A packet is too little work to share, and a second thread would queue behind the tuner.
+        with limited_to(1):
             if packet is not None:
                 self._latest = packet
                 # A lost packet needs all its time for concealing, so weights change on the others.
@@ -156,8 +133,6 @@ class Concealer:
             output = like(self._latest, samples)
         if self._tuner:
             self._tuner.offer(clip)
-        if self._helper:
-            self._channels.anticipate(self._helper)
         return output
 
     @property
@@ -168,8 +143,6 @@ class Concealer:
     def close(self) -> None:
         """Stop tuning at once. No thread or process remains."""
         self._closed = True
-        if self._helper:
-            self._helper.shutdown(cancel_futures=True)
         if self._tuner:
             self._tuner.close()
 

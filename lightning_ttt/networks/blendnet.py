@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_ttt.dsp.convolution import can_compile, convolve_grid
+
 _DILATIONS = (1, 2, 4, 8)
 _SHARED_BANDS = 24  # those below 3 kHz, which audio of every rate has
 
@@ -25,11 +27,17 @@ class _Block(nn.Module):
 
     def forward(self, state: Tensor, present: Tensor) -> Tensor:
         active = F.gelu(state) * present
+        overall = F.linear(active[:, :, :_SHARED_BANDS].mean(2, True), self.overall, self.bias[0])
+        return state + self._near(active) + overall
+
+    def _near(self, active: Tensor) -> Tensor:
+        if can_compile(active):
+            arrays = active.contiguous().numpy(), self.kernel.numpy()
+            return torch.from_numpy(convolve_grid(*arrays, self._dilation))
         kernel = self.kernel.view(len(self.kernel), self._frames, 3, -1).permute(0, 3, 1, 2)
         spacing = (1, self._dilation)
         near = F.conv2d(active.permute(0, 3, 1, 2), kernel, None, 1, spacing, spacing)
-        overall = F.linear(active[:, :, :_SHARED_BANDS].mean(2, True), self.overall, self.bias[0])
-        return state + near.permute(0, 2, 3, 1)[:, : state.shape[1]] + overall
+        return near.permute(0, 2, 3, 1)[:, : active.shape[1]]
 
 
 class BandNetwork(nn.Module):

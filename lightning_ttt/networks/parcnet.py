@@ -4,9 +4,11 @@ Signals are held as (batch, channels, 1, time), so that training can use channel
 CPU kernels are faster than those behind ``nn.Conv1d``.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
-from typing import cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_ttt.arrays import Counts, Samples
-from lightning_ttt.dsp.convolution import CHANNEL_GROUP, convolver
+from lightning_ttt.dsp.convolution import can_compile, convolve
+from lightning_ttt.dsp.slicing import leading
 
 LENGTH_MULTIPLE = 16
 _DECODER_KERNEL = 7
@@ -31,46 +34,52 @@ class _Conv(nn.Conv2d):
         reach = dilation * (kernel - 1)
         even = 0 if causal else reach // 2
         super().__init__(inputs, outputs, (1, kernel), padding=(0, even), dilation=(1, dilation))
-        self._left, self._right = reach - even, even
+        self._left, self._causal = reach - even, causal
+        # What the compiled loop takes. See :meth:`PARCnetNetwork.holding_still`.
+        self.kept: tuple[Any, ...] | None = None
 
-    def forward(self, x: Tensor) -> Tensor:
-        concealing_one_gap = x.shape[0] == 1 and x.is_cpu and not torch.is_grad_enabled()
-        if (
-            concealing_one_gap
-            and x.dtype == torch.float32
-            and self.out_channels % CHANNEL_GROUP == 0
-        ):
-            signal, weight, bias = (
-                t.numpy(force=True) for t in (x, self.weight, cast(Tensor, self.bias))
-            )
-            output = convolver(self.kernel_size[1])(
-                np.ascontiguousarray(signal[0, :, 0]),
-                np.ascontiguousarray(weight[:, :, 0]),
-                bias,
-                self.dilation[1],
-                self._left,
-                self._right,
-            )
-            return torch.from_numpy(output[None, :, None])
+    def forward(self, x: Tensor, norm: nn.BatchNorm2d | None = None) -> Tensor:
+        """``norm`` is in evaluation mode."""
+        if can_compile(x):
+            weight, gain, bias = arrays = self.kept or self._folded(norm, Tensor.numpy)
+            if self.kept == ():
+                self.kept = arrays
+            signals, rows = np.ascontiguousarray(x.numpy()[:, :, 0]), weight.reshape(len(gain), -1)
+            output = convolve(signals, rows, gain, bias, self.dilation[1], self._left)
+            return torch.from_numpy(output[:, :, None])
+        weight, gain, bias = self._folded(norm, lambda tensor: tensor)
         x = x.contiguous(memory_format=torch.channels_last)
-        return super().forward(x if self._left == self._right else F.pad(x, (self._left, 0)))
+        x = F.pad(x, (self._left, 0)) if self._causal else x
+        return self._conv_forward(x, weight * gain[:, None, None, None] if norm else weight, bias)
+
+    def _folded(self, norm: nn.BatchNorm2d | None, read: Callable[[Any], Any]) -> tuple[Any, ...]:
+        """The weights, and the gain and bias for each channel that do the normalisation's work."""
+        weight, bias = read(self.weight), read(self.bias)
+        if norm is None:
+            return weight, bias**0, bias
+        gain = read(norm.weight) * (read(norm.running_var) + norm.eps) ** -0.5
+        return weight, gain, gain * (bias - read(norm.running_mean)) + read(norm.bias)
 
 
 class _ConvStage(nn.Module):
     """A convolution and its batch normalisation."""
 
-    def __init__(self, conv: nn.Conv2d) -> None:
+    def __init__(self, conv: _Conv) -> None:
         super().__init__()
         self.conv = conv
         self.norm = nn.BatchNorm2d(conv.out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        # Straight to the kernels: for a single gap, calling the layers costs as much as they do.
-        x, norm = self.conv.forward(x), self.norm
-        if norm.training:
-            return norm(x)
-        statistics = (norm.running_mean, norm.running_var)
-        return torch.batch_norm(x, norm.weight, norm.bias, *statistics, False, 0, norm.eps, True)
+        norm = self.norm
+        return norm(self.conv(x)) if norm.training else self.conv.forward(x, norm)
+
+
+class _PReLU(nn.PReLU):
+    def forward(self, x: Tensor) -> Tensor:
+        slope = self.weight
+        # PReLU's backward pass is slow, and works out the slope's gradient even if none is wanted.
+        fixed = x.is_cpu and not slope.requires_grad
+        return F.leaky_relu(x, slope.item()) if fixed else super().forward(x)
 
 
 class _ResidualBlock(nn.Module):
@@ -85,10 +94,18 @@ class _ResidualBlock(nn.Module):
         return self.skip(x) + F.leaky_relu(self.second(branch), 0.2)
 
 
+class _EncoderBlock(_ResidualBlock):
+    def forward(self, x: Tensor) -> Tensor:
+        x = super().forward(x)
+        if x.is_contiguous():  # max_pool2d is slow in this layout
+            return torch.maximum(x[..., ::2], x[..., 1::2])
+        return F.max_pool2d(x.contiguous(memory_format=torch.channels_last), (1, 2))
+
+
 class _CausalBranch(_ConvStage):
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__(_Conv(channels, channels, 11, dilation, causal=True))
-        self.activation = nn.PReLU()
+        self.activation = _PReLU()
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(self.activation(x))
@@ -102,17 +119,11 @@ class _GatedBlock(nn.Module):
         self.value = _CausalBranch(half, dilation)
         self.gate = _CausalBranch(half, dilation)
         self.widen = _ConvStage(_Conv(half, channels, 1))
-        self.activation = nn.PReLU()
+        self.activation = _PReLU()
 
     def forward(self, x: Tensor) -> Tensor:
         narrow = self.narrow(x)
         return self.activation(x + self.widen(self.value(narrow) * self.gate(narrow).sigmoid()))
-
-
-def _pool(x: Tensor) -> Tensor:
-    if x.is_contiguous():  # max_pool2d is slow in this layout
-        return torch.maximum(x[..., ::2], x[..., 1::2])
-    return F.max_pool2d(x.contiguous(memory_format=torch.channels_last), (1, 2))
 
 
 @lru_cache(maxsize=64)
@@ -147,8 +158,8 @@ class PARCnetNetwork(nn.Module):
     def __init__(self, width: int = 8) -> None:
         super().__init__()
         widths = [width, 2 * width, 4 * width, 8 * width]
-        self.encoder = nn.ModuleList(_ResidualBlock(a, b, 11) for a, b in pairwise([1, *widths]))
-        self.bottleneck = nn.Sequential(*(_GatedBlock(widths[-1], 2**i) for i in range(6)))
+        self.encoder = nn.ModuleList(_EncoderBlock(a, b, 11) for a, b in pairwise([1, *widths]))
+        self.bottleneck = nn.ModuleList(_GatedBlock(widths[-1], 2**i) for i in range(6))
         self.decoder = nn.ModuleList(
             _ResidualBlock(a, b, _DECODER_KERNEL) for a, b in pairwise([widths[-1], *widths[::-1]])
         )
@@ -162,12 +173,36 @@ class PARCnetNetwork(nn.Module):
 
         ``time`` is a multiple of 16. The decoder computes only what the kept samples depend on.
         """
-        x = audio[:, None, None]
-        for block in self.encoder:
-            x = _pool(block(x))
-        x = self.bottleneck(x)
+        return self.resume(self.begin(audio, 0), 0, keep or audio.shape[-1])
 
-        keep = keep or audio.shape[-1]
+    @contextmanager
+    def holding_still(self) -> Iterator[None]:
+        """A promise that the weights stay as they are, so each layer need read them only once."""
+        layers = [layer for layer in self.modules() if isinstance(layer, _Conv)]
+        try:
+            for layer in layers:
+                layer.kept = ()
+            yield
+        finally:
+            for layer in layers:
+                layer.kept = None
+
+    def frozen_blocks(self) -> int:
+        """How many blocks of the encoder and the bottleneck come before any that is being tuned."""
+        blocks = [*self.encoder, *self.bottleneck]
+        return leading(np.array([not any(p.requires_grad for p in b.parameters()) for b in blocks]))
+
+    def begin(self, audio: Tensor, blocks: int) -> Tensor:
+        """What the first so many blocks make of (batch, time) audio."""
+        x = audio[:, None, None]
+        for block in [*self.encoder, *self.bottleneck][:blocks]:
+            x = block(x)
+        return x
+
+    def resume(self, x: Tensor, blocks: int, keep: int) -> Tensor:
+        """The rest of :meth:`forward`, after :meth:`begin`."""
+        for block in [*self.encoder, *self.bottleneck][blocks:]:
+            x = block(x)
         needed = [keep + _DECODER_REACH]
         for _ in self.decoder[1:]:
             needed.append(needed[-1] // 2 + 2 + _DECODER_REACH)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_ttt.arrays import Flags, Samples
-from lightning_ttt.dsp.compiled import compiled
+from lightning_ttt.dsp.compiled import compiled, copy_into
 from lightning_ttt.noise.settings import ESTIMATORS, NoiseSettings
 
 TINY = np.float32(1e-16)
@@ -218,7 +218,7 @@ def _track(
     by_minimum, by_decision = state.by_minimum, state.by_decision
     for frame in range(0 if step > 0 else len(powers) - 1, len(powers) if step > 0 else -1, step):
         power, absence = powers[frame], out.absence[frame]
-        _copy(state.speech, out.speech[frame])
+        copy_into(out.speech[frame], state.speech)
         if not usable[frame]:
             absence[:] = 1 / (1 + rates.odds)
         elif seen < rates.first_frames:
@@ -232,16 +232,10 @@ def _track(
             if rates.estimator == _CNPE:
                 _combine(state, rates, absence)
             else:
-                _copy(by_minimum if rates.estimator == _MS else by_decision, noise)
+                copy_into(noise, by_minimum if rates.estimator == _MS else by_decision)
         seen += usable[frame]
-        _copy(noise, out.noise[frame])
+        copy_into(out.noise[frame], noise)
     return seen
-
-
-@compiled
-def _copy(source: Samples, target: Samples) -> None:
-    for i in range(len(source)):  # numba's slice assignment is several times slower
-        target[i] = source[i]
 
 
 class NoiseTracker:

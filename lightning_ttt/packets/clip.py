@@ -71,7 +71,8 @@ class Clip:
     def received(cls, audio: Samples, lost: ArrayLike, packet_format: PacketFormat) -> "Clip":
         """Check (channels, time) audio against its loss flags, and wipe the lost samples.
 
-        A partial last packet may go without a flag, and then counts as received.
+        A partial last packet may go without a flag, and then counts as received. Audio that is
+        wiped already is not copied, so it must stay as it is while the clip is in use.
         """
         samples = audio.shape[-1]
         flags = _as_flags(lost)
@@ -82,9 +83,11 @@ class Clip:
                 f"of {packet_format.packet_size}"
             )
         flags = np.pad(flags, (0, packets - len(flags)))
-        audio = np.where(packet_format.per_sample(flags)[:samples], np.float32(0), audio)
-        unusable = np.flatnonzero(~np.isfinite(audio).all(axis=0))
-        if len(unusable):
+        missing = packet_format.per_sample(flags)[:samples]
+        if not audio.flags.writeable or any(row[missing].view(np.uint8).any() for row in audio):
+            audio = np.where(missing, np.float32(0), audio)
+        if not np.isfinite([audio.min(initial=0), audio.max(initial=0)]).all():
+            unusable = np.flatnonzero(~np.isfinite(audio).all(axis=0))
             raise ValueError(
                 f"sample {unusable[0]} is NaN or infinite, but its packet "
                 f"({unusable[0] // packet_format.packet_size}) is marked as received"
@@ -110,6 +113,14 @@ class Clip:
         if self.exact is not None:
             return self.exact
         return self.format.per_sample(self.lost)[: self.audio.shape[-1]]
+
+    @property
+    def gaps(self) -> list[tuple[int, int]]:
+        """The start and stop of each run of missing samples."""
+        if self.exact is not None:
+            return list(runs(self.exact))
+        size, end = self.format.packet_size, self.audio.shape[-1]
+        return [(start * size, min(stop * size, end)) for start, stop in runs(self.lost)]
 
     @property
     def seconds(self) -> float:

@@ -5,6 +5,7 @@ import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import count
 
@@ -14,12 +15,13 @@ from lightning_ttt.arrays import Counts, Flags, Samples
 from lightning_ttt.backbones import Backbone
 from lightning_ttt.backbones.playback import chunk_packets, start_playing
 from lightning_ttt.packets import Clip, PacketFormat, run_lengths
+from lightning_ttt.tuning.crew import Crew, crew_for, no_crew
 from lightning_ttt.tuning.holdout import CANNOT_CHOOSE, Selection
+from lightning_ttt.tuning.rehearsal import Rehearsal
 from lightning_ttt.tuning.report import Report
-from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
+from lightning_ttt.tuning.schedule import Job, Schedule, Watch, working_copy
 from lightning_ttt.tuning.splitting import Example, examples_hiding, hold_out
-from lightning_ttt.tuning.tuner import Snapshot, load_snapshot, take_snapshot
-from lightning_ttt.tuning.windows import Rehearsal
+from lightning_ttt.tuning.tuner import Snapshot
 
 _BURSTS_REMEMBERED = 200
 _WARM_UP_STEPS = 10
@@ -99,13 +101,15 @@ class CausalSchedule(Schedule):
         clip, block = job.clip, self.block_packets(job.clip.format)
         began = time.perf_counter()
         playback = start_playing(job.backbone, clip)
-        learner = Learner(self, job.backbone, job.report, job.rng, job.warm_start)
-        for stop in range(block, len(clip.whole_packets().lost) + 1, block):
-            playback.play(stop)
-            learner.observe(clip.packets(stop - block, stop), newest=block)
-            if learner.learn(self.budget and began + self.budget * stop / len(clip.lost)):
-                job.watch(job.report.steps, learner.challenger)
-            job.progress(stop / len(clip.lost))
+        with crew_for(job.backbone) as crew:
+            learner = Learner(
+                self, job.backbone, job.report, job.rng, job.warm_start, crew, job.watch
+            )
+            for stop in range(block, len(clip.whole_packets().lost) + 1, block):
+                crew.judge.start(playback.play, stop)
+                learner.observe(clip.packets(stop - block, stop), newest=block)
+                learner.learn(self.budget and began + self.budget * stop / len(clip.lost))
+                job.progress(stop / len(clip.lost))
         if not job.report.holdout:
             job.report.note = CANNOT_CHOOSE
         return playback.finish()
@@ -124,14 +128,19 @@ class Learner:
         report: Report,
         rng: np.random.Generator,
         warm_start: Snapshot | None = None,
+        crew: Crew | None = None,
+        watch: Watch = lambda step, challenger: None,
     ) -> None:
         self._schedule, self._backbone, self._report, self._rng = schedule, backbone, report, rng
         self._student = working_copy(backbone)
-        load_snapshot(self._student, warm_start or {})
-        # The rate cannot decay in a call of unknown length. Averaging quiets the weights instead.
-        self.challenger = working_copy(self._student)
         self._tuner = schedule.tuner(self._student, schedule.default_lr(backbone))
-        self._rehearsal = Rehearsal(self._student, schedule.reuses(backbone), rng)
+        if warm_start:
+            self._tuner.load(warm_start)
+        # The rate cannot decay in a call of unknown length. Averaging quiets the weights instead.
+        self._average = self._tuner.snapshot()
+        (cutter, self._judge), self._watch = crew or no_crew(), watch
+        self._ruined: Future[bool] | None = None
+        self._rehearsal = Rehearsal(self._student, schedule.reuses(backbone), rng, cutter)
         self._selection = Selection(
             backbone, report, schedule.holdout_packets or backbone.hints.holdout_packets
         )
@@ -155,18 +164,19 @@ class Learner:
             clip, held = Clip.joined((past, block)), np.append(self._history.held[-kept:], held)
         self._history = History(clip, held, len(held) - newest, bursts)
 
-    def learn(self, deadline: float | None = None) -> bool:
-        """Step on the latest block, then choose weights. Return whether the holdout could.
+    def learn(self, deadline: float | None = None) -> None:
+        """Step on the latest block, then have the judge choose weights.
 
         With a ``deadline`` on the performance counter, go over the block until then.
         """
         if deadline and time.perf_counter() > deadline:
-            return False
+            return
         history, student, tuner = self._history, self._student, self._tuner
         assert history is not None
         clip, layout = history.clip, student.layout(history.clip.format)
         new_held, new_pool = history.in_newest(history.held), history.in_newest(history.pool)
-        self._selection.hold(clip, examples_hiding(new_held, layout, len(clip.audio), self._rng))
+        held = examples_hiding(new_held, layout, len(clip.audio), self._rng)
+        self._judge.start(self._selection.hold, student, clip, held)
         passes = count() if deadline and new_pool.any() else range(1)
         batches = (b for _ in passes for b in self._schedule.batches(student, history, self._rng))
         for windows in self._rehearsal.of(clip, batches, history.held):
@@ -174,13 +184,19 @@ class Learner:
                 break
             warmth = min(1, (tuner.steps + 1) / _WARM_UP_STEPS)
             self._report.losses.append(tuner.step(windows.loss(student), warmth))
-            tuner.blend_into(
-                self.challenger, max(_RECENCY / (tuner.steps + _RECENCY), _SLOWEST_BLEND)
+            self._average = tuner.blended(
+                self._average, max(_RECENCY / (tuner.steps + _RECENCY), _SLOWEST_BLEND)
             )
         self._report.steps, self._report.nonfinite_steps = tuner.steps, tuner.nonfinite_steps
+        # The verdict on the block before: waiting for this one's would hold up the steps.
+        if self._ruined and self._ruined.result():
+            tuner.restore(dict(self._backbone.named_parameters()))
+            self._average = tuner.snapshot()
+        self._ruined = self._judge.start(self._choose, self._average, tuner.steps)
+
+    def _choose(self, challenger: Snapshot, step: int) -> bool:
+        """Return whether the challenger is beyond repair."""
         if not self._selection.can_choose:
             return False
-        if self._selection.challenge(self.challenger, tuner) == math.inf:
-            tuner.restore(dict(self._backbone.named_parameters()))
-            load_snapshot(self.challenger, take_snapshot(student))
-        return True
+        self._watch(step, challenger)
+        return self._selection.challenge(challenger, step) == math.inf

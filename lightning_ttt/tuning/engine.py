@@ -1,7 +1,6 @@
 """The one entry to tuning, which the callback, ``conceal`` and the command line all use."""
 
 import time
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from lightning_ttt.packets import Clip
 from lightning_ttt.tuning.isolation import seeded
 from lightning_ttt.tuning.oracle import Oracle
 from lightning_ttt.tuning.report import Report, Result
-from lightning_ttt.tuning.schedule import Job, Progress, Schedule, working_copy
+from lightning_ttt.tuning.schedule import Job, Progress, Schedule, Watch, working_copy
 from lightning_ttt.tuning.tuner import Snapshot
 
 
@@ -26,7 +25,7 @@ def run(
     seed: int = 0,
     carried: Snapshot | None = None,
     progress: Progress = lambda done: None,
-    watch: Callable[[int, Backbone], None] | None = None,
+    watch: Watch | None = None,
 ) -> Result[Samples]:
     """Conceal a clip, frozen or tuned. The backbone and the global random state stay as they are.
 
@@ -55,7 +54,7 @@ def run(
             watch = oracle.watch if oracle else watch or (lambda step, challenger: None)
             rng = np.random.default_rng(seed)
             audio = schedule.run(Job(working, clip, rng, report, carried or None, progress, watch))
-            if not np.isfinite(audio).all():
+            if not np.isfinite([audio.min(), audio.max()]).all():
                 working = working_copy(backbone)
                 audio = play(working, clip)
                 report.chosen_step, report.holdout_after = 0, report.holdout_before

@@ -10,11 +10,11 @@ from lightning_ttt.arrays import Samples
 from lightning_ttt.backbones import TuningHints
 from lightning_ttt.backbones.playback import play
 from lightning_ttt.packets import run_lengths
+from lightning_ttt.tuning.crew import crew_for
 from lightning_ttt.tuning.holdout import CANNOT_CHOOSE, Selection
+from lightning_ttt.tuning.rehearsal import Rehearsal
 from lightning_ttt.tuning.schedule import Job, Schedule, working_copy
 from lightning_ttt.tuning.splitting import examples_hiding, fold_count, fold_examples, hold_out
-from lightning_ttt.tuning.tuner import load_snapshot
-from lightning_ttt.tuning.windows import Rehearsal
 
 _MOST_HELD_PACKETS = 400
 _WARM_UP_SHARE = 0.08
@@ -74,13 +74,13 @@ class Folds(Schedule):
         held = hold_out(clip, share, bursts, job.rng)
         pool = ~clip.lost & ~held
         selection = Selection(job.backbone, job.report, most_packets=len(held))
-        selection.hold(clip, examples_hiding(held, layout, len(clip.audio), job.rng))
+        selection.hold(student, clip, examples_hiding(held, layout, len(clip.audio), job.rng))
         if not (selection.can_choose and pool.any()):
             return CANNOT_CHOOSE
 
         if job.warm_start:
-            load_snapshot(student, job.warm_start)
-            selection.challenge(student, tuner)
+            tuner.load(job.warm_start)
+            selection.challenge(tuner.snapshot(), 0)
         folds = self.folds or fold_count(clip.lost, hints.most_folds)
         epochs = (fold_examples(clip, pool, folds, bursts, layout, job.rng) for _ in count())
         first_epoch = next(epochs)
@@ -88,20 +88,23 @@ class Folds(Schedule):
         batch_size = self.batch_size or hints.batch_size
         steps = self._steps(hints, len(first_epoch), batch_size, clip.seconds)
         shares = _shares_of_time(began, self.budget) if self.budget else _shares_of(steps)
-        batches = (list(islice(examples, batch_size)) for _ in count())
-        rehearsed = Rehearsal(student, hints.reuses, job.rng).of(clip, batches, held)
+        needed = count() if self.budget else range(0, steps, hints.reuses)
+        batches = (list(islice(examples, batch_size)) for _ in needed)
         # A snapshot averages the steps since about the last one. Single steps are so noisy that the
         # holdout would often prefer a lucky early one.
-        average, scored = working_copy(student), 0
-        for (start, stop), windows in zip(shares, rehearsed, strict=False):
-            lr_scale = min(1, stop / _WARM_UP_SHARE, (1 - start) / (1 - _WARM_UP_SHARE))
-            job.report.losses.append(tuner.step(windows.loss(student), lr_scale))
-            tuner.blend_into(average, min(1, self.snapshots * (stop - start)))
-            if (due := math.floor(stop * self.snapshots + 1e-9)) > scored:
-                scored = due
-                selection.challenge(average, tuner)
-                job.watch(tuner.steps, average)
-            job.progress(stop)
+        average, scored = tuner.snapshot(), 0
+        with crew_for(student) as (cutter, judge):
+            rehearsed = Rehearsal(student, hints.reuses, job.rng, cutter).of(clip, batches, held)
+            for (start, stop), windows in zip(shares, rehearsed, strict=False):
+                lr_scale = min(1, stop / _WARM_UP_SHARE, (1 - start) / (1 - _WARM_UP_SHARE))
+                job.report.losses.append(tuner.step(windows.loss(student), lr_scale))
+                average = tuner.blended(average, min(1, self.snapshots * (stop - start)))
+                if (due := math.floor(stop * self.snapshots + 1e-9)) > scored:
+                    scored = due
+                    judge.start(selection.challenge, average, tuner.steps)
+                    job.watch(tuner.steps, average)
+                job.progress(stop)
+        job.report.steps, job.report.nonfinite_steps = tuner.steps, tuner.nonfinite_steps
         return None
 
     def _steps(self, hints: TuningHints, epoch: int, batch_size: int, seconds: float) -> int:

@@ -12,7 +12,7 @@ from lightning_ttt.tuning.report import Point, Report
 from lightning_ttt.tuning.schedule import working_copy
 from lightning_ttt.tuning.scoring import decibels
 from lightning_ttt.tuning.splitting import Example
-from lightning_ttt.tuning.tuner import Tuner, load_snapshot
+from lightning_ttt.tuning.tuner import Snapshot, load_snapshot, take_snapshot
 from lightning_ttt.tuning.windows import Windows
 
 # A choice made on fewer packets is mostly luck.
@@ -46,7 +46,7 @@ class Selection:
 
     def __init__(self, backbone: Backbone, report: Report, most_packets: int) -> None:
         self._backbone, self._report, self._most_packets = backbone, report, most_packets
-        self._untuned = working_copy(backbone)
+        self._untuned, self._challenger = take_snapshot(backbone), working_copy(backbone)
         self._batches: deque[_Batch] = deque()
         self._is_tuned = False
 
@@ -59,17 +59,20 @@ class Selection:
         """Whether there are enough packets, and any sound in them."""
         return self.packets >= _FEWEST_PACKETS and any(batch.zero_fill for batch in self._batches)
 
-    def hold(self, clip: Clip, examples: Sequence[Example]) -> None:
-        """Add held-out examples, whose packets must never be training targets."""
+    def hold(self, student: Backbone, clip: Clip, examples: Sequence[Example]) -> None:
+        """Add held-out examples, whose packets must never be training targets.
+
+        The ``student`` prepares them, since it knows which layers are being tuned.
+        """
         for start in range(0, len(examples), _BATCH_SIZE):
             chosen = examples[start : start + _BATCH_SIZE]
-            windows = Windows.cut(self._backbone, clip, chosen, barred=np.zeros_like(clip.lost))
-            untuned = windows.error(self._untuned)
+            windows = Windows.cut(student, clip, chosen, barred=np.zeros_like(clip.lost))
+            untuned = windows.error(self._trying(self._untuned))
             self._batches.append(
                 _Batch(
                     windows,
                     int(windows.asked.sum()) // clip.format.packet_size,
-                    windows.error(self._untuned, zero_fill=True),
+                    windows.error(self._backbone, zero_fill=True),
                     untuned,
                     windows.error(self._backbone) if self._is_tuned else untuned,
                 )
@@ -77,26 +80,30 @@ class Selection:
         while self._batches and self.packets - self._batches[0].packets >= self._most_packets:
             self._batches.popleft()
 
-    def challenge(self, student: Backbone, tuner: Tuner) -> float:
-        """Score the student, let the best of the three conceal, and return the student's score."""
-        errors = [batch.windows.error(student) for batch in self._batches]
+    def challenge(self, weights: Snapshot, step: int) -> float:
+        """Score the weights, let the best of the three conceal, and return their score."""
+        challenger = self._trying(weights)
+        errors = [batch.windows.error(challenger) for batch in self._batches]
         untuned_errors = [batch.untuned for batch in self._batches]
         score, untuned = self._score(errors), self._score(untuned_errors)
         incumbent = self._score([batch.incumbent for batch in self._batches])
         if score < min(untuned, incumbent):
-            self._install(student, errors, tuner.steps)
+            self._install(weights, errors, step)
         elif untuned < incumbent:
             self._install(self._untuned, untuned_errors, 0)
         report = self._report
-        report.steps, report.nonfinite_steps = tuner.steps, tuner.nonfinite_steps
         report.holdout_before, report.holdout_after = untuned, min(score, untuned, incumbent)
         if not report.holdout:
             report.holdout.append(Point(0, untuned))
-        report.holdout.append(Point(tuner.steps, score))
+        report.holdout.append(Point(step, score))
         return score
 
-    def _install(self, winner: Backbone, errors: list[float], step: int) -> None:
-        load_snapshot(self._backbone, dict(winner.named_parameters()))
+    def _trying(self, weights: Snapshot) -> Backbone:
+        load_snapshot(self._challenger, weights)
+        return self._challenger
+
+    def _install(self, winner: Snapshot, errors: list[float], step: int) -> None:
+        load_snapshot(self._backbone, winner)
         for batch, error in zip(self._batches, errors, strict=True):
             batch.incumbent = error
         self._is_tuned = winner is not self._untuned

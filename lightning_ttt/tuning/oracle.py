@@ -7,7 +7,7 @@ from lightning_ttt.packets import Clip
 from lightning_ttt.tuning.report import Point, Report
 from lightning_ttt.tuning.schedule import working_copy
 from lightning_ttt.tuning.scoring import score_output
-from lightning_ttt.tuning.tuner import Snapshot, load_snapshot, take_snapshot
+from lightning_ttt.tuning.tuner import Snapshot, load_snapshot
 
 _MOST_SNAPSHOTS = 24
 
@@ -20,10 +20,10 @@ class Oracle:
         self._snapshots: list[tuple[int, Snapshot]] = []
         self._seen, self._stride = 0, 1
 
-    def watch(self, step: int, challenger: Backbone) -> None:
+    def watch(self, step: int, challenger: Snapshot) -> None:
         """Each snapshot costs a pass over the clip, so a long series is thinned evenly."""
         if self._seen % self._stride == 0:
-            self._snapshots.append((step, take_snapshot(challenger)))
+            self._snapshots.append((step, challenger))
         self._seen += 1
         if len(self._snapshots) > _MOST_SNAPSHOTS:
             self._snapshots, self._stride = self._snapshots[::2], 2 * self._stride

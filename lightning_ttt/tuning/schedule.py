@@ -19,6 +19,7 @@ from lightning_ttt.tuning.report import Report
 from lightning_ttt.tuning.tuner import OPTIMIZERS, OptimizerFactory, Snapshot, Tuner
 
 Progress = Callable[[float], None]
+Watch = Callable[[int, Snapshot], None]
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -44,7 +45,7 @@ class Job:
         report: For the schedule to fill in.
         warm_start: Weights carried over from an earlier recording.
         progress: Takes the share of the work that is done.
-        watch: Takes a step and the challenger at that step, for the oracle to copy.
+        watch: Takes a step and the challenger's tuned weights at that step, for the oracle.
     """
 
     backbone: Backbone
@@ -53,7 +54,7 @@ class Job:
     report: Report
     warm_start: Snapshot | None
     progress: Progress
-    watch: Callable[[int, Backbone], None]
+    watch: Watch
 
 
 @dataclass(frozen=True, kw_only=True)

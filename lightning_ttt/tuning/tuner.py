@@ -100,11 +100,9 @@ class Tuner:
         return value
 
     @torch.no_grad()
-    def blend_into(self, average: nn.Module, share: float) -> None:
-        """Move a copy of the module that share of the way towards the tuned weights."""
-        for name, parameter in average.named_parameters():
-            if name in self._parameters:
-                parameter.lerp_(self._parameters[name], share)
+    def blended(self, average: Snapshot, share: float) -> Snapshot:
+        """A new snapshot, that share of the way from ``average`` to the tuned parameters."""
+        return {name: average[name].lerp(own, share) for name, own in self._parameters.items()}
 
     def snapshot(self) -> Snapshot:
         """A copy of the tuned parameters."""

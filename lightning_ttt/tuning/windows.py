@@ -1,7 +1,6 @@
 """Batches of windows. Lost and hidden samples are wiped here, before a backbone sees any."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -15,8 +14,6 @@ from lightning_ttt.backbones.playback import concealing
 from lightning_ttt.dsp.slicing import excerpt
 from lightning_ttt.packets import Clip, PacketFormat
 from lightning_ttt.tuning.splitting import Example
-
-_REUSE_SPACING = 5  # batches
 
 
 @cache
@@ -71,10 +68,11 @@ class Windows:
         width, window = lead + length + size * layout.memory[1], slice(lead, lead + length)
         audio = np.empty((len(examples), width), np.float32)
         missing, unusable = np.empty(audio.shape, bool), np.empty((len(examples), length), bool)
+        lost_or_barred = clip.lost | barred
         for row, (example, start) in enumerate(zip(examples, starts.tolist(), strict=True)):
-            audio[row] = excerpt(clip.audio[example.channel], start - lead, start - lead + width)
+            excerpt(clip.audio[example.channel], start - lead, start - lead + width, out=audio[row])
             missing[row] = _per_sample(clip.lost, size, start - lead, width)
-            unusable[row] = _per_sample(clip.lost | barred, size, start, length)
+            unusable[row] = _per_sample(lost_or_barred, size, start, length)
             if not lead:  # a stream starts from silence, but a memory starts empty
                 missing[row, : max(0, -start)] = False
 
@@ -85,7 +83,7 @@ class Windows:
         usable = (asked | ~hidden) & ~unusable
         target = np.where(usable, audio[:, window], np.float32(0))
         missing[:, window] |= hidden
-        np.putmask(audio, missing, 0)
+        np.putmask(audio[:, window], missing[:, window], 0)  # in the memory, the clip is wiped
 
         inputs = backbone.prepare(torch.from_numpy(audio), torch.from_numpy(missing), clip.format)
         return cls(
@@ -110,19 +108,3 @@ class Windows:
             fill = 0.0 if zero_fill else backbone.predict(self.inputs, self.format)
             estimate = torch.where(self.asked, fill, self.target)
             return float(backbone.error(estimate, self.target, self.format))
-
-
-class Rehearsal:
-    """Cuts training batches, and follows each with ``reuses - 1`` earlier ones, which are free."""
-
-    def __init__(self, backbone: Backbone, reuses: int, rng: np.random.Generator) -> None:
-        self._backbone, self._rng = backbone, rng
-        self._ages = range(0, reuses * _REUSE_SPACING, _REUSE_SPACING)
-        self._latest: deque[Windows] = deque(maxlen=self._ages[-1] + 1)
-
-    def of(
-        self, clip: Clip, batches: Iterable[Sequence[Example]], barred: Flags
-    ) -> Iterator[Windows]:
-        for examples in batches:
-            self._latest.appendleft(Windows.cut(self._backbone, clip, examples, barred, self._rng))
-            yield from (self._latest[age % len(self._latest)] for age in self._ages)

@@ -1,11 +1,12 @@
 """The shipped BlendNet, frozen."""
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lightning_ttt import Concealer, conceal
@@ -14,7 +15,7 @@ from lightning_ttt.checkpoints import load_backbone
 from lightning_ttt.packets import Clip, PacketFormat
 from lightning_ttt.tuning.splitting import examples_hiding
 from lightning_ttt.tuning.windows import Windows
-from tests.helpers import PACKET, RATE, losses, syllables, voice
+from tests.helpers import FORMAT, PACKET, RATE, losses, syllables, voice
 
 shipped = cache(lambda: load_backbone("blendnet"))
 
@@ -82,24 +83,41 @@ def test_a_long_burst_holds_and_then_fades_without_a_click(mode):
 
 @pytest.mark.parametrize(("rate", "size"), [(16000, 320), (44100, 512), (8000, 20), (8000, 960)])
 def test_a_stream_plays_what_pretraining_and_tuning_predict(rate, size, monkeypatch):
-    monkeypatch.setattr(Gap, "damped", lambda gap, gains: gap)  # which only a stream does
+    monkeypatch.setattr(Gap, "damp", lambda gap, gains: None)  # which only a stream does
     clean = (syllables(1.5, rate) + 0.1 * voice(1.5, rate))[: round(1.5 * rate) // size * size]
     clip = Clip(clean[None], np.zeros(len(clean) // size, bool), PacketFormat(rate, size))
     backbone, first = shipped().causal, len(clip.lost) * 2 // 3
     layout = backbone.layout(clip.format)
     hidden = (np.arange(len(clip.lost)) - first) // layout.span == 0
-    (example,) = examples_hiding(hidden, layout, 1, np.random.default_rng(0))
+    (window,) = examples_hiding(hidden, layout, 1, np.random.default_rng(0))
     with torch.no_grad():
         predicted = backbone.predict(
-            Windows.cut(backbone, clip, [example], clip.lost).inputs, clip.format
+            Windows.cut(backbone, clip, [window], clip.lost).inputs, clip.format
         )
     with Concealer(rate, size, shipped(), tune=False) as stream:
         packets = zip(clean.reshape(-1, size), hidden, strict=True)
         played = np.concatenate([stream.push(None if gone else packet) for packet, gone in packets])
     assert stream.latency == 0
     np.testing.assert_allclose(
-        played[example.start * size :][: predicted.shape[1]], predicted[0], atol=1e-4
+        played[window.start * size :][: predicted.shape[1]], predicted[0], atol=1e-4
     )
+
+
+@settings(max_examples=10)
+@example(cuts=set(), share=0.6)
+@given(cuts=st.sets(st.integers(1, 149), max_size=12), share=st.sampled_from([0.1, 0.6]))
+def test_batched_fills_are_the_same_however_the_packets_come(cuts, share):
+    clip = Clip.received((syllables(3) + 0.1 * voice(3))[None], losses(150, rate=share), FORMAT)
+
+    def played(stops, batched=True):
+        stream = shipped().causal.stream(FORMAT, batched)
+        parts = (clip.packets(*span) for span in pairwise([0, *stops, 150]))
+        return np.concatenate([stream.process(part.audio[0], part.lost) for part in parts])
+
+    if cuts:
+        assert np.array_equal(played(sorted(cuts)), played([]))
+    else:
+        np.testing.assert_allclose(played(range(1, 150), batched=False), played([]), atol=1e-5)
 
 
 def test_a_stream_longer_than_its_memory_forgets_only_the_distant_past():

@@ -11,8 +11,9 @@ from lightning_ttt.networks.losses import parcnet_spectral_terms
 from lightning_ttt.networks.parcnet import _upsample_end
 from lightning_ttt.packets import Clip
 from lightning_ttt.tuning.splitting import examples_hiding
+from lightning_ttt.tuning.tuner import Tuner
 from lightning_ttt.tuning.windows import Windows
-from tests.helpers import FORMAT, PACKET, RATE, losses, tiny_parcnet, voice
+from tests.helpers import FORMAT, PACKET, RATE, losses, lossy_clip, tiny_parcnet, voice
 
 
 def test_the_published_checkpoint_gives_the_published_output(reference_folder):
@@ -63,6 +64,35 @@ def test_tuning_trains_the_prediction_that_the_stream_emits():
     trained = model.backbone.predict(windows.inputs, FORMAT)[windows.asked].detach()
     emitted = conceal(voice(1), RATE, hidden, PACKET, model=model, tune=False).audio
     np.testing.assert_allclose(trained, emitted[hidden.repeat(PACKET)], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tuned", "frozen_blocks"),
+    [("all", 0), ("encoder.2.*.norm", 2), ("bottleneck", 4), ("head", 10)],
+)
+def test_prepared_windows_skip_only_the_layers_that_are_not_tuned(tuned, frozen_blocks):
+    backbone, clip = tiny_parcnet().backbone.eval(), lossy_clip()
+    hidden = (np.arange(100) % 15 == 9) & ~clip.lost
+    examples = examples_hiding(hidden, backbone.layout(FORMAT), 1, np.random.default_rng(0))
+    whole = Windows.cut(backbone, clip, examples, clip.lost)
+    tuner = Tuner(backbone, tuned, "adam", 0.03)
+    begun, before = Windows.cut(backbone, clip, examples, clip.lost), whole.error(backbone)
+    tuner.step(begun.loss(backbone))
+    assert backbone.network.frozen_blocks() == frozen_blocks
+    assert begun.error(backbone) == pytest.approx(whole.error(backbone), rel=1e-5)
+    assert begun.error(backbone) != pytest.approx(before, rel=1e-4)
+
+
+def test_a_stream_uses_new_weights_from_its_next_call():
+    backbone, clip = tiny_parcnet().backbone.eval(), lossy_clip()
+    stream, lead = backbone.stream(FORMAT), np.arange(100) < 50
+    with torch.no_grad():
+        stream.process(clip.audio[0], clip.lost & lead)
+        backbone.network.decoder[-1].second.norm.bias += 1
+        arguments = clip.audio[0], clip.lost & ~lead
+        assert np.array_equal(
+            stream.process(*arguments), backbone.stream(FORMAT).process(*arguments)
+        )
 
 
 def test_a_network_that_amplifies_still_fades_in_a_long_burst():

@@ -55,11 +55,11 @@ def test_a_misspelt_key_in_a_recipe_is_an_error(capsys):
 
 
 def test_the_benchmark_fills_in_every_row_that_is_asked_for():
-    only = "blendnet frozen causal speech|denoise speech function|data module|baselines"
+    only = "blendnet frozen causal speech|denoise speech function|baselines"
     options = ["--speech=speech/a.wav", "--music=speech/a.wav", "--parcnet=tiny.safetensors"]
     assert main(["benchmark", *options, "--seconds=[0.6]", f"--only={only}"]) == 0
     rows = table("runs/benchmark/features.csv")
     assert [row["interface"] for row in rows[:4]] == ["function", "trainer", "stream", "command"]
-    assert all(row["s_for_0.6"] and row["mb_for_0.6"] for row in rows[:6])
+    assert all(row["s_for_0.6"] and row["mb_for_0.6"] for row in rows[:5])
     assert len(table("runs/benchmark/baselines.csv")) == 4
     assert Path("runs/benchmark/gain.png").read_bytes().startswith(b"\x89PNG")

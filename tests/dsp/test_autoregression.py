@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_ttt.dsp.autoregression import burg, extend, interpolate, yule_walker
-from lightning_ttt.dsp.decimation import decimate, expand
-from lightning_ttt.dsp.matching import best_apart, resemblance
+from lightning_ttt.dsp.decimation import decimate, expand, low_pass
 from tests.helpers import voice
 
 
@@ -48,17 +47,7 @@ def test_silence_has_a_model_that_predicts_silence(fit):
 @pytest.mark.parametrize("factor", [2, 3, 13])
 def test_a_low_tone_survives_the_lower_rate_in_place(factor):
     tone = np.sin(np.arange(200 * factor) / factor)
-    back = expand(decimate(tone, factor)[None], factor)[0]
+    back = expand(decimate(tone, 0, 200, low_pass(factor), factor)[None], factor)[0]
     np.testing.assert_allclose(
         back[15 * factor : -15 * factor], tone[15 * factor : -15 * factor], atol=2e-3
     )
-
-
-def test_a_quieter_copy_of_a_stretch_is_its_best_match():
-    sketch = np.random.default_rng(0).normal(size=5000).astype(np.float32)
-    sketch[2030:2070] = 0.5 * sketch[4000:4040]
-    scores, allowed = resemblance(sketch, np.array([-40]), 40, 4040), np.ones(5000, np.float32)
-    allowed[4040] = 0
-    best, second = best_apart(scores, allowed, 2, 8)
-    assert best == 2070
-    assert scores[best] > 0.99 > 0.7 > scores[second]

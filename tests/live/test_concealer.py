@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from lightning_ttt import BlockReplay, Concealer, Folds, PacketStream, Report, conceal
+from lightning_ttt.live.background import BackgroundTuner
 from lightning_ttt.tuning.causal import Learner
 from tests.helpers import PACKET, RATE, Repeater, losses, lossy_clip, tiny_frn, tiny_parcnet, voice
 
@@ -43,7 +44,7 @@ def gain_of(stream):
     return float(stream.push(None) @ PACKETS[0] / (PACKETS[0] @ PACKETS[0]))
 
 
-@pytest.mark.parametrize("model", ["parcnet", "frn"])
+@pytest.mark.parametrize("model", ["blendnet", "parcnet", "frn"])
 @pytest.mark.parametrize(
     ("rate", "size", "channels"), [(16000, 320, 1), (44100, 512, 2), (8000, 20, 1)]
 )
@@ -123,12 +124,23 @@ def test_a_learners_memory_does_not_grow():
     schedule = BlockReplay(earlier_seconds=2, holdout_packets=10)
     learner, sizes = Learner(schedule, Repeater(), report, np.random.default_rng(0)), []
     tracemalloc.start()
-    for _ in range(40):
-        learner.observe(block, newest=50)
-        learner.learn()
+    for blocks in (10, 60):
+        for _ in range(blocks):
+            learner.observe(block, newest=50)
+            learner.learn()
+        gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[-1] - sizes[9] < 3 * block.audio.nbytes
+    assert sizes[1] - sizes[0] < 3 * block.audio.nbytes
+
+
+def test_the_tuner_keeps_a_packet_whose_buffer_is_reused(monkeypatch):
+    offered, buffer = [], PACKETS[0].copy()
+    monkeypatch.setattr(BackgroundTuner, "offer", lambda tuner, clip: offered.append(clip))
+    with Concealer(RATE, PACKET, Repeater()) as stream:
+        stream.push(buffer)
+    buffer[:] = 0
+    assert np.array_equal(offered[0].audio[0], PACKETS[0])
 
 
 def test_packets_come_back_as_they_were_typed():

@@ -152,6 +152,17 @@ def test_module_and_random_state_are_left_as_they_were(model, schedule, interrup
     assert state_of(module) == before
 
 
+@pytest.mark.parametrize("model", ["blendnet", "parcnet"])
+@pytest.mark.parametrize("lr", [0.01, 1e38])
+def test_a_crew_changes_no_bit(model, schedule, lr, request):
+    alone = baseline(model, replace(schedule, lr=lr))
+    request.getfixturevalue("two_threads")
+    helped = repair(model, replace(schedule, lr=lr), reference=CLEAN)
+    assert np.array_equal(helped.audio, alone.audio)
+    assert np.array_equal(helped.report.losses, alone.report.losses, equal_nan=True)
+    assert helped.report.chosen_step == alone.report.chosen_step
+
+
 def test_the_callback_gives_each_item_the_result_it_gets_alone(model, schedule):
     def item(audio):
         return {"received": audio, "missing": MISSING, "sample_rate": RATE, "packet_size": PACKET}

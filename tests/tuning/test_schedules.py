@@ -8,7 +8,7 @@ from lightning_ttt import BlockReplay, Folds, PacketStream, Report, conceal
 from lightning_ttt.tuning import run
 from lightning_ttt.tuning.holdout import Selection
 from lightning_ttt.tuning.splitting import examples_hiding
-from lightning_ttt.tuning.tuner import Tuner
+from lightning_ttt.tuning.tuner import take_snapshot
 from tests.helpers import FORMAT, PACKET, RATE, Repeater, losses, lossy_clip, tiny_frn, voice
 
 
@@ -90,7 +90,7 @@ def test_two_pass_is_labelled_and_refused_in_causal_mode():
 def test_the_untuned_weights_return_when_the_latest_packets_favour_them():
     backbone, student, report = Repeater(), Repeater(), Report()
     student.gain.data.fill_(1)
-    tuner, selection = Tuner(student, "all", "sgd", 1), Selection(backbone, report, most_packets=10)
+    selection = Selection(backbone, report, most_packets=10)
     examples = examples_hiding(
         np.arange(100) % 10 == 5, student.layout(FORMAT), 1, np.random.default_rng(0)
     )
@@ -98,8 +98,8 @@ def test_the_untuned_weights_return_when_the_latest_packets_favour_them():
     inverting = lossy_clip()
     inverting.audio[:] *= np.resize(np.float32([1, -1]), 100).repeat(PACKET)
     for clip, gain in ((repeating, 1), (inverting, 0.1)):
-        selection.hold(clip, examples)
-        selection.challenge(student, tuner)
+        selection.hold(student, clip, examples)
+        selection.challenge(take_snapshot(student), 1)
         assert backbone.gain.item() == pytest.approx(gain)
 
 

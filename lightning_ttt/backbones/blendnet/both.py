@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from lightning_ttt.backbones.base import Backbone, Layout, Stream
+from lightning_ttt.backbones.base import Backbone, Layout, Player, Stream
 from lightning_ttt.backbones.blendnet.causal import CausalBlendNet
 from lightning_ttt.backbones.blendnet.filler import Filler
 from lightning_ttt.backbones.blendnet.offline import OfflineBlendNet
-from lightning_ttt.packets import PacketFormat
+from lightning_ttt.packets import Clip, PacketFormat
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ class BlendNetBackbone(Backbone):
 
     def stream(self, packet_format: PacketFormat) -> Stream:
         return self.causal.stream(packet_format)
+
+    def player(self, clip: Clip) -> Player:
+        return self.causal.player(clip)
 
     def layout(self, packet_format: PacketFormat) -> Layout:
         return self.causal.layout(packet_format)

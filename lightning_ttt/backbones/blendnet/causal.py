@@ -11,23 +11,18 @@ from lightning_ttt.arrays import Counts, Flags, Samples
 from lightning_ttt.backbones.base import Layout
 from lightning_ttt.backbones.blendnet import rejoining
 from lightning_ttt.backbones.blendnet.blending import output_count
-from lightning_ttt.backbones.blendnet.comfort import (
-    REACH_SECONDS,
-)
+from lightning_ttt.backbones.blendnet.burst import MEMORY_SECONDS, analysed, frames_for
+from lightning_ttt.backbones.blendnet.comfort import REACH_SECONDS
 from lightning_ttt.backbones.blendnet.features import feature_count
 from lightning_ttt.backbones.blendnet.filler import Filler, Places, Task
 from lightning_ttt.backbones.blendnet.rejoining import OVERRUN_HOPS, Arrival, arrival, rejoin
-from lightning_ttt.backbones.blendnet.streaming import (
-    MEMORY_SECONDS,
-    BlendStream,
-    analysed,
-    frames_for,
-)
+from lightning_ttt.backbones.blendnet.streaming import BlendStream
+from lightning_ttt.backbones.playback import StreamPlayer
 from lightning_ttt.candidates import Continuation
 from lightning_ttt.dsp.bands import MOST_BANDS, bands
 from lightning_ttt.dsp.slicing import leading
 from lightning_ttt.networks.blendnet import BandNetwork
-from lightning_ttt.packets import PacketFormat
+from lightning_ttt.packets import Clip, PacketFormat
 
 
 class CausalBlendNet(Filler):
@@ -45,8 +40,12 @@ class CausalBlendNet(Filler):
             rejoining.FEATURES, rejoining.OUTPUTS, MOST_BANDS, width // 2, 3, causal=True
         )
 
-    def stream(self, packet_format: PacketFormat) -> BlendStream:
-        return BlendStream(self.network, self.rejoiner, packet_format)
+    def stream(self, packet_format: PacketFormat, batched: bool = False) -> BlendStream:
+        return BlendStream(self.network, self.rejoiner, packet_format, batched)
+
+    def player(self, clip: Clip) -> StreamPlayer:
+        streams = [self.stream(clip.format, batched=True) for _ in clip.audio]
+        return StreamPlayer(self, streams, clip, any_size=True)
 
     def layout(self, packet_format: PacketFormat) -> Layout:
         return self._layout(packet_format, MEMORY_SECONDS, 0)
@@ -79,7 +78,7 @@ class CausalBlendNet(Filler):
         return (
             torch.from_numpy(lengths + starts)[:, None] + around_end,
             *places.copying(np.arange(len(tasks)) * len(stand_in.fade), columns),
-            *map(torch.stack, arrivals),
+            *(torch.from_numpy(np.array(rows)) for rows in arrivals),
         )
 
     def _finish(

@@ -1,10 +1,9 @@
 """What BlendNet's two networks share: filling the gaps in a batch of windows, and being scored."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from lightning_ttt.backbones.blendnet.blending import Row, blend, line_up
 from lightning_ttt.backbones.blendnet.features import Gap
 from lightning_ttt.backbones.blendnet.loss import MARGIN_SECONDS, tuning_loss
 from lightning_ttt.backbones.blendnet.rejoining import Arrival
+from lightning_ttt.backbones.threads import in_threads
 from lightning_ttt.dsp.bands import bands
 from lightning_ttt.dsp.slicing import leading
 from lightning_ttt.networks.blendnet import BandNetwork
@@ -24,19 +24,6 @@ from lightning_ttt.packets import PacketFormat
 
 # Between a waveform error, which suits music, and a spectral one, which suits speech.
 _SCORE_COMPRESSION, _SCORE_COMPLEX_SHARE = 0.7, 0.3
-_MOST_THREADS = 4  # about a third of the work holds the interpreter's lock
-
-Item = TypeVar("Item")
-Made = TypeVar("Made")
-
-
-def in_threads(work: Callable[[Item], Made], items: Sequence[Item]) -> list[Made]:
-    """``work`` on each item, on as many threads as torch is allowed."""
-    threads = min(torch.get_num_threads(), _MOST_THREADS, len(items))
-    if threads <= 1:
-        return list(map(work, items))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
 
 
 @dataclass(frozen=True)
@@ -53,7 +40,7 @@ class Task:
 
     gap: Gap
     length: int
-    arrival: Arrival | None = None
+    arrival: Arrival[Samples] | None = None
     rejoined: int = 0
     skipped: int = 0
 
@@ -95,6 +82,7 @@ class Filler(Backbone):
         bfloat16=True,
         off_grid=True,
         reuses=3,
+        overlap=True,
     )
 
     @abstractmethod

@@ -1,12 +1,13 @@
 """BlendNet with both sides of each gap."""
 
 from collections import deque
+from itertools import product
 
 import numpy as np
 
 from lightning_ttt.arrays import Flags, Samples
 from lightning_ttt.backbones.base import Layout, Stream
-from lightning_ttt.backbones.blendnet.blending import Row, blend, line_up, output_count
+from lightning_ttt.backbones.blendnet.blending import blend, line_up, output_count
 from lightning_ttt.backbones.blendnet.comfort import (
     HOLD_SECONDS,
     LISTENED_SECONDS,
@@ -14,16 +15,16 @@ from lightning_ttt.backbones.blendnet.comfort import (
     ComfortNoise,
 )
 from lightning_ttt.backbones.blendnet.features import analyse, feature_count
-from lightning_ttt.backbones.blendnet.filler import Filler, Task, in_threads
+from lightning_ttt.backbones.blendnet.filler import Filler, Task
 from lightning_ttt.backbones.playback import MOST_OVER_PEAK, concealing
+from lightning_ttt.backbones.threads import in_threads
 from lightning_ttt.candidates import two_sided
 from lightning_ttt.dsp.bands import MOST_BANDS, bands
-from lightning_ttt.dsp.slicing import runs
 from lightning_ttt.networks.blendnet import BandNetwork
 from lightning_ttt.packets import Clip, PacketFormat
 
 _MEMORY_SECONDS = 6.0  # on each side
-_BATCH_SECONDS = 0.6  # of gaps
+_BATCH_SECONDS = 0.25  # of gaps
 
 
 class OfflineBlendNet(Filler):
@@ -64,50 +65,46 @@ class OfflineBlendNet(Filler):
 
 
 class _Player:
-    """Fills the gaps in order, a batch at a time."""
+    """Fills the gaps in batches, which the cores share."""
 
     def __init__(self, backbone: OfflineBlendNet, clip: Clip) -> None:
         self._backbone, self._clip, self._missing = backbone, clip, clip.missing
         self._output = clip.audio.copy()
-        self._peak = max(clip.audio.max(), -clip.audio.min())
-        self._gaps = deque(runs(self._missing))
+        self._limit = MOST_OVER_PEAK * max(clip.audio.max(), -clip.audio.min())
+        self._gaps = deque(clip.gaps)
 
     def play(self, stop: int) -> None:
-        packet_format = self._clip.format
+        packet_format, samples = self._clip.format, np.inf
+        batches: list[list[tuple[int, int]]] = []
         while self._gaps and self._gaps[0][0] < stop * packet_format.packet_size:
-            batch, samples = [], 0
-            while self._gaps and self._gaps[0][0] < stop * packet_format.packet_size:
-                batch.append(self._gaps.popleft())
-                samples += batch[-1][1] - batch[-1][0]
-                if samples > _BATCH_SECONDS * packet_format.sample_rate:
-                    break
-            # A batch for each channel, so that identical channels are rounded identically.
-            for audio, output in zip(self._clip.audio, self._output, strict=True):
-                self._fill(audio, output, batch)
+            if samples > _BATCH_SECONDS * packet_format.sample_rate:
+                batches.append([])
+                samples = 0
+            batches[-1].append(gap := self._gaps.popleft())
+            samples += gap[1] - gap[0]
+        # A batch for each channel, so that identical channels are rounded identically.
+        in_threads(lambda job: self._fill(*job), [*product(batches, range(len(self._output)))])
 
-    def _fill(self, audio: Samples, output: Samples, gaps: list[tuple[int, int]]) -> None:
+    def _fill(self, gaps: list[tuple[int, int]], channel: int) -> None:
         backbone, packet_format = self._backbone, self._clip.format
+        audio, output = self._clip.audio[channel], self._output[channel]
         grid = bands(packet_format.sample_rate)
         with concealing(backbone):
-            tasks = in_threads(
-                lambda gap: backbone.task(audio, self._missing, *gap, packet_format), gaps
-            )
+            tasks = [backbone.task(audio, self._missing, *gap, packet_format) for gap in gaps]
             row, starts = line_up([task.gap for task in tasks], grid)
-            line = blend(backbone.network, Row(*(x.to(backbone.device) for x in row)), grid).cpu()
+            line = blend(backbone.network, row, grid).numpy(force=True)
         for (first, stop), task, start in zip(gaps, tasks, starts, strict=True):
-            output[first + task.positions] = line[start : start + task.length].numpy()
-            if stop - first > 2 * HOLD_SECONDS * grid.sample_rate:
+            fill = output[first:stop]
+            fill[task.positions] = line[start : start + task.length]
+            if len(fill) > 2 * HOLD_SECONDS * grid.sample_rate:
                 listened = round(LISTENED_SECONDS * grid.sample_rate)
                 near = slice(max(0, first - listened), stop + listened)
                 comfort = ComfortNoise(
                     audio[near], self._missing[near], grid.sample_rate, task.gap.steadiness
                 )
-                positions = np.arange(stop - first)
-                output[first:stop] += comfort.at(positions, np.minimum(positions, positions[::-1]))
-        limit = MOST_OVER_PEAK * self._peak
-        np.clip(
-            output[gaps[0][0] : gaps[-1][1]], -limit, limit, out=output[gaps[0][0] : gaps[-1][1]]
-        )
+                positions = np.arange(len(fill))
+                fill += comfort.at(positions, np.minimum(positions, positions[::-1]))
+            fill.clip(-self._limit, self._limit, out=fill)
 
     def finish(self) -> Samples:
         self.play(len(self._clip.lost))

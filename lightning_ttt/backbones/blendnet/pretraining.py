@@ -61,7 +61,7 @@ class LessonPool:
         for start, stop in rng.permutation(gaps)[:count].tolist():
             task = filler.task(received, missing, start, stop, packet_format)
             target = excerpt(sent, start - margin, start + task.length + task.rejoined + margin)
-            base = task.gap.lines[0, bands(rate).half :][: task.length].numpy()
+            base = task.gap.lines[0, bands(rate).half :][: task.length]
             made.append((task, target, np.mean((base - target[margin:][: task.length]) ** 2)))
         # Errors count against the chunk's, so that every recording's dB are worth the same.
         # A gap's own error has a say too, or one unforeseeable onset would swamp a step.

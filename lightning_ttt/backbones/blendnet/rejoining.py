@@ -1,6 +1,7 @@
 """In causal mode, leading from a fill that has been played into the packet that ends the gap."""
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -8,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_ttt.arrays import Samples
-from lightning_ttt.backbones.blendnet.blending import complex_gains
 from lightning_ttt.dsp.autoregression import burg, extend
 from lightning_ttt.dsp.bands import Bands
+from lightning_ttt.dsp.mixing import mix
 from lightning_ttt.dsp.slicing import fade_out
 from lightning_ttt.networks.blendnet import BandNetwork
 
@@ -19,8 +20,10 @@ OVERRUN_HOPS = 2  # how far a fill must run past its gap
 _FRAMES = 4  # centred from the gap's end to the last sample that may change
 _READ_HOPS = 4
 
+Rows = TypeVar("Rows", Samples, Tensor)
 
-class Arrival(NamedTuple):
+
+class Arrival(NamedTuple, Generic[Rows]):
     """The start of the packets that end gaps, one to a row.
 
     Attributes:
@@ -29,34 +32,39 @@ class Arrival(NamedTuple):
         taper: (gaps, three hops) the weight of the network's correction.
     """
 
-    audio: Tensor
-    fade: Tensor
-    taper: Tensor
+    audio: Rows
+    fade: Rows
+    taper: Rows
 
 
 def changed_samples(packet: Samples, grid: Bands) -> int:
     return min(len(packet), (_FRAMES - 1) * grid.hop)
 
 
-def arrival(packet: Samples, grid: Bands) -> Arrival:
+@lru_cache(maxsize=16)
+def _fade_and_taper(changed: int, hop: int) -> tuple[Samples, Samples]:
+    fade, taper = np.zeros((2, (_FRAMES - 1) * hop), np.float32)
+    short = min(changed, hop)
+    fade[:short], taper[:changed] = fade_out(short), 1
+    taper[: short // 4] = fade_out(short // 4)[::-1]
+    taper[changed - changed // 3 : changed] *= fade_out(changed // 3)
+    return fade, taper
+
+
+def arrival(packet: Samples, grid: Bands) -> Arrival[Samples]:
     """One gap's, with no batch dimension."""
     known = packet[: _READ_HOPS * grid.hop].astype(np.float64)
     model = burg(known, len(known) // 2)
-    backwards = np.append(known[::-1], np.zeros(grid.half))
+    backwards = np.concatenate((known[::-1], np.zeros(grid.half)))
     extend(backwards, len(known), len(backwards), model)
     audio = np.zeros(grid.size + (_FRAMES - 1) * grid.hop)
     audio[: len(backwards)] = backwards[::-1]
     extend(audio, len(backwards), len(audio), model)
-    peak, changed = np.abs(known).max(), changed_samples(packet, grid)
-    fade, taper = np.zeros((2, (_FRAMES - 1) * grid.hop))
-    short = min(changed, grid.hop)
-    fade[:short], taper[:changed] = fade_out(short), 1
-    taper[: short // 4] = fade_out(short // 4)[::-1]
-    taper[changed - changed // 3 : changed] *= fade_out(changed // 3)
-    return Arrival(*(torch.from_numpy(x).float() for x in (audio.clip(-peak, peak), fade, taper)))
+    peak, shapes = np.abs(known).max(), _fade_and_taper(changed_samples(packet, grid), grid.hop)
+    return Arrival(audio.clip(-peak, peak).astype(np.float32), *shapes)
 
 
-def rejoin(network: BandNetwork, fill: Tensor, arrived: Arrival, grid: Bands) -> Tensor:
+def rejoin(network: BandNetwork, fill: Tensor, arrived: Arrival[Tensor], grid: Bands) -> Tensor:
     """The (gaps, three hops) samples to play in place of those that arrived.
 
     ``fill`` runs from half a frame before each gap's end to ``OVERRUN_HOPS`` after it.
@@ -74,7 +82,7 @@ def rejoin(network: BandNetwork, fill: Tensor, arrived: Arrival, grid: Bands) ->
         features = _features(spectra.detach(), arrived.taper.mean(1), grid)
     outputs = network(features.to(network.entry.dtype), features.new_ones(_FRAMES))
     with torch.autocast(device.type, enabled=False):
-        correction = level * grid.synthesise((complex_gains(outputs, grid) * spectra).sum(2))
+        correction = level * grid.synthesise(mix(outputs, spectra, grid.spread))
         played, received = both[:, :, span].unbind(1)
         joined = torch.lerp(received, played, arrived.fade) + arrived.taper * correction[:, span]
         return joined.clamp(-peak, peak)
