@@ -54,14 +54,22 @@ class _Run:
     resampled: the network gets the bins that it knows, and shaped noise fills any above them.
     """
 
-    def __init__(self, backbone: "FRNBackbone", packet_format: PacketFormat, batch: int) -> None:
+    def __init__(
+        self,
+        backbone: "FRNBackbone",
+        packet_format: PacketFormat,
+        batch: int,
+        samples: float = math.inf,
+    ) -> None:
         self._network, self._settings = backbone.network, backbone.settings
         self._bins = self._settings.window // 2
         self.hop = max(1, self._bins * packet_format.sample_rate // self._settings.sample_rate)
         fade = round(_FADE_SECONDS * packet_format.sample_rate)
         self._fade = min(fade, packet_format.packet_size, self.hop)
         self._stft = RunningSTFT(self.hop, batch, backbone.device)
-        self._guard = BandGuard(patience=_GUARD_FRAMES)
+        # A training window ends before the guard would act.
+        guarded = self._settings.whiten and samples / self.hop + 2 >= _GUARD_FRAMES
+        self._guard = BandGuard(patience=_GUARD_FRAMES) if guarded else None
         self._lead_in = self.hop
         self._envelope = torch.zeros(batch, self.hop, device=backbone.device, dtype=torch.float32)
         self._state: FRNState | None = None
@@ -73,7 +81,7 @@ class _Run:
         if frames is None:
             return audio[:, :0], audio[:, :0]
         repaired = self._repair(frames)
-        if self._settings.whiten:
+        if self._guard:
             repaired = self._guard.limit(repaired, frames)
         raw = self._stft.synthesize(repaired)
         weight = (1 - frames.distance / (self._fade + 1)).clamp(min=0).float()
@@ -154,7 +162,7 @@ class FRNBackbone(Backbone):
         self, audio: Tensor, missing: Tensor, packet_format: PacketFormat
     ) -> tuple[Tensor, Tensor]:
         """Conceal whole (batch, time) signals. Return the spliced output, and the raw one."""
-        run, samples = _Run(self, packet_format, len(audio)), audio.shape[1]
+        run, samples = _Run(self, packet_format, *audio.shape), audio.shape[1]
         extra = run.hop + -samples % run.hop
         spliced, raw = run.advance(reflect_end(audio.float(), extra), reflect_end(missing, extra))
         return spliced[:, :samples], raw[:, :samples]

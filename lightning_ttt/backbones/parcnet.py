@@ -199,11 +199,12 @@ class PARCnetBackbone(Backbone):
 
     name = "parcnet"
     # Tuning the encoder, the normalisation and the slopes too takes longer, and gains nothing.
-    # With so few steps, Adam's usual momentum would need a third more of them for the same gain.
+    # With so few steps, Adam's usual momentum would need more of them for the same gain.
     hints = TuningHints(
-        lr=7e-4,
+        lr=8.5e-4,
         optimizer=partial(optim.Adam, betas=(0.6, 0.99), fused=True),
-        windows_per_second=60,
+        batch_size=12,
+        windows_per_second=68,
         parameters=("bottleneck.*.conv", "decoder.*.conv", "decoder.*.skip", "head"),
         bfloat16=True,
         overlap=True,

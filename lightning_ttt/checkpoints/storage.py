@@ -134,8 +134,9 @@ def _build(file_header: Mapping[str, Any], weights: Weights) -> BuiltIn:
             raise ValueError(f"its setting {name} is {value}, outside 0 to {most}")
     allowance = _Allowance(2 * sum(tensor.numel() for tensor in weights.values()) + 2**20)
     # The random initial weights are overwritten, so they must not use up the caller's generator.
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), allowance:
-        backbone = builder(**settings)
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        with allowance:
+            backbone = builder(**settings)
         backbone.load_state_dict(weights)
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise ValueError("some of its weights are NaN or infinite")

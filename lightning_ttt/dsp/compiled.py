@@ -8,8 +8,6 @@ from typing import Any, TypeVar
 import numba
 from numpy.typing import NDArray
 
-from lightning_ttt.arrays import Doubles
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = [path.stat() for path in sorted(Path(__file__).parent.glob("*.py"))]
@@ -31,9 +29,9 @@ def compiled(function: Function) -> Function:
 
 
 @compiled
-def dot(a: Doubles, b: Doubles) -> float:
+def dot(a: NDArray[Any], b: NDArray[Any]) -> float:
     """The inner product of ``a`` with the start of ``b``."""
-    total = 0.0
+    total = a.dtype.type(0)
     for i in range(len(a)):
         total += a[i] * b[i]
     return total

@@ -83,12 +83,18 @@ def correlate(query: Floats, signal: Floats, count: int) -> Floats:
 
 @compiled
 def convolve(
-    signals: Samples, weights: Samples, gain: Samples, bias: Samples, dilation: int, left: int
+    signals: Samples,
+    weights: Samples,
+    gain: Samples,
+    bias: Samples,
+    dilation: int,
+    left: int,
+    slope: float,
 ) -> Samples:
     """A convolutional layer that keeps the length, with a gain and a bias for each output.
 
     ``signals`` is (batch, inputs, time), with ``left`` zeros before and the other padding after.
-    ``weights`` is (outputs, inputs * taps).
+    ``weights`` is (outputs, inputs * taps). Negative results are multiplied by ``slope``.
     """
     batch, inputs, length = signals.shape
     taps = weights.shape[1] // inputs
@@ -104,7 +110,8 @@ def convolve(
         sums = _weighted_sums(weights, padded, offsets, length)
         for channel in range(len(weights)):
             for i in range(length):
-                output[item, channel, i] = gain[channel] * sums[channel, i] + bias[channel]
+                value = gain[channel] * sums[channel, i] + bias[channel]
+                output[item, channel, i] = value if value > 0 else np.float32(slope) * value
     return output
 
 

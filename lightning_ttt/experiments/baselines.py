@@ -15,15 +15,16 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_ttt.backbones.frn import FRNBackbone
 from lightning_ttt.backbones.parcnet import PARCnetBackbone
 from lightning_ttt.backbones.playback import play
 from lightning_ttt.checkpoints import load_backbone
+from lightning_ttt.dsp.filter_bank import SLOPE, TAPS
 from lightning_ttt.experiments.stopwatch import typical_seconds
 from lightning_ttt.experiments.tables import Row
 from lightning_ttt.experiments.workloads import Recording
 from lightning_ttt.metrics.functional import packet_nmse
-from lightning_ttt.networks.parcnet import PARCnetNetwork
+from lightning_ttt.networks.frn import FRNNetwork
+from lightning_ttt.networks.parcnet import PARCnetNetwork, leaky
 from lightning_ttt.packets import run_lengths
 from lightning_ttt.tuning import Folds
 from lightning_ttt.tuning.schedule import working_copy
@@ -57,11 +58,13 @@ class _PlainNetwork(PARCnetNetwork):
         return self.head(x).tanh()[:, 0, 0, -keep:]
 
 
-def _plain_convolution(layer: Any, x: Tensor, norm: nn.Module | None = None) -> Tensor:
+def _plain_convolution(
+    layer: Any, x: Tensor, norm: nn.Module | None = None, slope: float = 1.0
+) -> Tensor:
     (_, taps), (_, dilation), (_, even) = layer.kernel_size, layer.dilation, layer.padding
     signal = x[:, :, 0] if even or taps == 1 else F.pad(x[:, :, 0], (dilation * (taps - 1), 0))
     output = F.conv1d(signal, layer.weight[:, :, 0], layer.bias, 1, even, dilation)[:, :, None]
-    return output if norm is None else norm(output)
+    return leaky(output if norm is None else norm(output), slope)
 
 
 def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> Iterator[Row]:
@@ -76,11 +79,6 @@ def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> 
     yield _ratio(
         "frozen PARCnet, per lost packet / plain forward pass", frozen / clip.lost.sum(), forward
     )
-    epoch = (
-        typical_seconds(lambda: plain(batch).sum().backward(), 10)
-        * (~clip.lost).sum()
-        / _PLAIN_BATCH
-    )
 
     def nmse(audio: Any) -> float:
         return packet_nmse(*map(torch.from_numpy, (audio.ravel(), music.clean, clip.missing)))
@@ -89,6 +87,12 @@ def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> 
     for schedule in (Folds(epochs=0.15), Folds(epochs=0.4), Folds()):
         result = music.conceal(model=backbone, tune=schedule)
         engine.append((result.report.seconds, untuned - nmse(result.audio)))
+    # After tuning, so that the plain passes too find the memory that they need at hand.
+    epoch = (
+        typical_seconds(lambda: plain(batch).sum().backward(), 10)
+        * (~clip.lost).sum()
+        / _PLAIN_BATCH
+    )
     yield _ratio("default PARCnet tuning / plain epoch", engine[-1][0], epoch) | {
         "gain_db": engine[-1][1]
     }
@@ -129,20 +133,37 @@ def _plain_loop(backbone: PARCnetBackbone, music: Recording) -> Iterator[tuple[f
         yield seconds, play(player, clip)
 
 
-def frn_against_frame_by_frame() -> Iterator[Row]:
-    backbone = working_copy(load_backbone("frn")).requires_grad_(True)
-    assert isinstance(backbone, FRNBackbone)
-    frames = torch.randn(backbone.hints.batch_size, 64, 2, backbone.settings.window // 2)
+def _frame_by_frame(network: FRNNetwork, frames: Tensor, state: None) -> tuple[Tensor, None]:
+    """FRN as published: each frame through every layer in turn, in float32."""
+    joiner, encoder_state, predictor_state = network.joiner, None, None
+    outputs = [torch.zeros_like(frames[:, 0])]
+    with torch.autocast("cpu", enabled=False):
+        for frame in frames.split(1, dim=1):
+            encoded, encoder_state = network.encoder(frame, encoder_state)
+            fed_back = outputs[-1].detach().abs().sum(1, keepdim=True)
+            expected, predictor_state = network.predictor(fed_back, predictor_state)
+            planes = F.pad(torch.cat((encoded[:, 0], expected), 1), (TAPS // 2,) * 2, "reflect")
+            outputs.append(frame[:, 0] + joiner.mix(F.leaky_relu(joiner.filters(planes), SLOPE)))
+    return torch.stack(outputs[1:], 1), None
 
-    def step(length: int) -> None:
-        state, outputs = None, []
-        for piece in frames.split(length, dim=1):
-            output, state = backbone.network(piece, state)
-            outputs.append(output)
-        torch.cat(outputs, 1).square().mean().backward()
 
-    ours, plain = (typical_seconds(lambda n=n: step(n)) for n in (frames.shape[1], 1))  # type: ignore[misc]
-    yield _ratio("FRN step / frame by frame", ours, plain)
+def frn_against_frame_by_frame(speech: Recording) -> Iterator[Row]:
+    """A whole step at the default settings: the transform, the loss and the optimizer too."""
+    clip, rng = speech.clip, np.random.default_rng(0)
+
+    def step_seconds(plain: bool) -> float:
+        student: Any = working_copy(load_backbone("frn"))
+        if plain:
+            student.network.forward = partial(_frame_by_frame, student.network)
+        layout, hints = student.layout(clip.format), student.hints
+        examples = fold_examples(
+            clip, ~clip.lost, hints.most_folds, run_lengths(clip.lost), layout, rng
+        )
+        windows = Windows.cut(student, clip, examples[: hints.batch_size], np.zeros_like(clip.lost))
+        tuner = Folds().tuner(student, hints.lr)
+        return typical_seconds(lambda: tuner.step(windows.loss(student)), 7)
+
+    yield _ratio("FRN step / frame by frame", step_seconds(plain=False), step_seconds(plain=True))
 
 
 def against_peers(

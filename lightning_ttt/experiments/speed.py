@@ -112,6 +112,6 @@ def run(
             rows = [
                 *baselines.parcnet_against_plain_torch(parcnet, clips["music"], folder / "gain.png")
             ]
-            rows += baselines.frn_against_frame_by_frame()
+            rows += baselines.frn_against_frame_by_frame(clips["speech"])
             rows += baselines.against_peers(peers, opus, clips) if peers else ()
             report(rows, folder / "baselines.csv")

@@ -1,5 +1,6 @@
 """The full-band recurrent network, FRN (Nguyen, Nguyen and Khong, 2023), on spectral frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -8,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
+from lightning_ttt.dsp.filter_bank import TAPS, filter_and_mix
+
 MEL_BANDS = 64
-_TAPS = 9
 _FEW_FRAMES = 4
 _FILTERS_PER_PLANE = 16
 
@@ -141,19 +143,20 @@ class _Joiner(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.filters = nn.Conv1d(3, 3 * _FILTERS_PER_PLANE, _TAPS, groups=3)
+        self.filters = nn.Conv1d(3, 3 * _FILTERS_PER_PLANE, TAPS, groups=3)
         self.mix = nn.Conv1d(3 * _FILTERS_PER_PLANE, 2, 1, groups=2)
 
-    def forward(self, plane: Tensor, index: int) -> Tensor:
-        """Map input plane ``index``, (batch, frames, bins), to (batch, frames, 2, bins)."""
+    def term(self, index: int) -> Callable[[Tensor], Tensor]:
+        """What maps input plane ``index``, (batch, frames, bins), to (batch, frames, 2, bins)."""
         own = slice(index * _FILTERS_PER_PLANE, (index + 1) * _FILTERS_PER_PLANE)
-        padded = F.pad(plane, (_TAPS // 2, _TAPS // 2), mode="reflect")
-        bias = cast(Tensor, self.filters.bias)
-        hidden = F.conv2d(
-            padded[..., None].permute(0, 3, 1, 2), self.filters.weight[own, :, None], bias[own]
-        )
-        mix = torch.block_diag(*self.mix.weight[..., 0])[:, own]
-        return F.conv2d(F.leaky_relu(hidden, 0.2), mix[..., None, None]).transpose(1, 2)
+        filters, bias = self.filters.weight[own, 0], cast(Tensor, self.filters.bias)[own]
+        mix = torch.block_diag(*self.mix.weight[..., 0])[:, own].contiguous()
+
+        def apply(plane: Tensor) -> Tensor:
+            padded = F.pad(plane, (TAPS // 2, TAPS // 2), mode="reflect")
+            return filter_and_mix(padded, filters, bias, mix).movedim(0, 2)
+
+        return apply
 
 
 class FRNNetwork(nn.Module):
@@ -188,7 +191,7 @@ class FRNNetwork(nn.Module):
             # The difference of a rectified signal and its rectified negative is linear.
             for offset, sign in enumerate((1, -1)):
                 filters.weight[first + offset] = 0
-                filters.weight[first + offset, 0, _TAPS // 2] = sign
+                filters.weight[first + offset, 0, TAPS // 2] = sign
                 mix.weight[plane, offset] = 0.1 * sign
 
     def forward(self, frames: Tensor, state: FRNState | None = None) -> tuple[Tensor, FRNState]:
@@ -198,15 +201,18 @@ class FRNNetwork(nn.Module):
         """
         encoded, encoder_state = self.encoder(frames, state.encoder if state else None)
         partial = frames + cast(Tensor, self.joiner.mix.bias)[:, None]
-        partial = partial + self.joiner(encoded[:, :, 0], 0) + self.joiner(encoded[:, :, 1], 1)
+        *from_encoder, from_predictor = map(self.joiner.term, range(3))
+        for term, plane in zip(from_encoder, encoded.unbind(2), strict=True):
+            partial = partial + term(plane)
 
         first_state = state.predictor if state else None
         magnitudes = [state.magnitude if state else torch.zeros_like(frames[:, :1, 0])]
         outputs, predictor_state = [], first_state
-        with torch.no_grad():
+        # Lower precision would convert every weight again for each frame.
+        with torch.no_grad(), torch.autocast(frames.device.type, enabled=False):
             for frame in partial.split(1, dim=1):
                 expected, predictor_state = self.predictor(magnitudes[-1], predictor_state)
-                outputs.append(frame + self.joiner(expected, 2))
+                outputs.append(frame + from_predictor(expected))
                 magnitudes.append(outputs[-1].abs().sum(2))
         assert predictor_state is not None
         new_state = FRNState(encoder_state, predictor_state, magnitudes[-1])
@@ -215,4 +221,4 @@ class FRNNetwork(nn.Module):
         # With the fed-back frames known, one pass over the sequence gives the same output, and a
         # far cheaper backward pass. Gradients do not flow through the feedback.
         expected, _ = self.predictor(torch.cat(magnitudes[:-1], 1), first_state)
-        return partial + self.joiner(expected, 2), new_state
+        return partial + from_predictor(expected), new_state

@@ -25,6 +25,10 @@ _DECODER_KERNEL = 7
 _DECODER_REACH = (_DECODER_KERNEL // 2) * (2 + 4)
 
 
+def leaky(x: Tensor, slope: float) -> Tensor:
+    return x if slope == 1 else F.leaky_relu(x, slope)
+
+
 class _Conv(nn.Conv2d):
     """A convolution that keeps the length, padded evenly or, if causal, on the left only."""
 
@@ -38,19 +42,20 @@ class _Conv(nn.Conv2d):
         # What the compiled loop takes. See :meth:`PARCnetNetwork.holding_still`.
         self.kept: tuple[Any, ...] | None = None
 
-    def forward(self, x: Tensor, norm: nn.BatchNorm2d | None = None) -> Tensor:
-        """``norm`` is in evaluation mode."""
+    def forward(self, x: Tensor, norm: nn.BatchNorm2d | None = None, slope: float = 1.0) -> Tensor:
+        """Then ``norm``, which is in evaluation mode, and a leaky rectifier."""
         if can_compile(x):
             weight, gain, bias = arrays = self.kept or self._folded(norm, Tensor.numpy)
             if self.kept == ():
                 self.kept = arrays
             signals, rows = np.ascontiguousarray(x.numpy()[:, :, 0]), weight.reshape(len(gain), -1)
-            output = convolve(signals, rows, gain, bias, self.dilation[1], self._left)
+            output = convolve(signals, rows, gain, bias, self.dilation[1], self._left, slope)
             return torch.from_numpy(output[:, :, None])
         weight, gain, bias = self._folded(norm, lambda tensor: tensor)
         x = x.contiguous(memory_format=torch.channels_last)
         x = F.pad(x, (self._left, 0)) if self._causal else x
-        return self._conv_forward(x, weight * gain[:, None, None, None] if norm else weight, bias)
+        x = self._conv_forward(x, weight * gain[:, None, None, None] if norm else weight, bias)
+        return leaky(x, slope)
 
     def _folded(self, norm: nn.BatchNorm2d | None, read: Callable[[Any], Any]) -> tuple[Any, ...]:
         """The weights, and the gain and bias for each channel that do the normalisation's work."""
@@ -69,9 +74,10 @@ class _ConvStage(nn.Module):
         self.conv = conv
         self.norm = nn.BatchNorm2d(conv.out_channels)
 
-    def forward(self, x: Tensor) -> Tensor:
-        norm = self.norm
-        return norm(self.conv(x)) if norm.training else self.conv.forward(x, norm)
+    def forward(self, x: Tensor, slope: float = 1.0) -> Tensor:
+        # Straight to the methods: for a single gap, calling the layers costs as much as they do.
+        conv, norm = self.conv, self.norm
+        return leaky(norm(conv(x)), slope) if norm.training else conv.forward(x, norm, slope)
 
 
 class _PReLU(nn.PReLU):
@@ -90,8 +96,7 @@ class _ResidualBlock(nn.Module):
         self.second = _ConvStage(_Conv(outputs, outputs, kernel, dilation=4))
 
     def forward(self, x: Tensor) -> Tensor:
-        branch = F.leaky_relu(self.first(x), 0.2)
-        return self.skip(x) + F.leaky_relu(self.second(branch), 0.2)
+        return self.skip.forward(x) + self.second.forward(self.first.forward(x, 0.2), 0.2)
 
 
 class _EncoderBlock(_ResidualBlock):
@@ -107,8 +112,8 @@ class _CausalBranch(_ConvStage):
         super().__init__(_Conv(channels, channels, 11, dilation, causal=True))
         self.activation = _PReLU()
 
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(self.activation(x))
+    def forward(self, x: Tensor, slope: float = 1.0) -> Tensor:
+        return super().forward(self.activation.forward(x), slope)
 
 
 class _GatedBlock(nn.Module):
@@ -122,8 +127,9 @@ class _GatedBlock(nn.Module):
         self.activation = _PReLU()
 
     def forward(self, x: Tensor) -> Tensor:
-        narrow = self.narrow(x)
-        return self.activation(x + self.widen(self.value(narrow) * self.gate(narrow).sigmoid()))
+        narrow = self.narrow.forward(x)
+        gated = self.value.forward(narrow) * self.gate.forward(narrow).sigmoid()
+        return self.activation.forward(x + self.widen.forward(gated))
 
 
 @lru_cache(maxsize=64)

@@ -22,6 +22,8 @@ Progress = Callable[[float], None]
 Watch = Callable[[int, Snapshot], None]
 Module = TypeVar("Module", bound=nn.Module)
 
+_KEPT_BYTES = 31 * 2**20
+
 
 def working_copy(backbone: Module) -> Module:
     """A private float32 copy in evaluation mode. The caller's module is never touched."""
@@ -103,6 +105,9 @@ class Schedule(ABC):
         """Tune, and return the concealed (channels, time) audio."""
 
     def tuner(self, student: Backbone, default_lr: float) -> Tuner:
+        # glibc hands freed memory back to the system, and each step would then fault it in again,
+        # which takes up to a third of its time. Having freed a block this large, it keeps as much.
+        np.empty(_KEPT_BYTES, np.uint8)
         parameters = self.parameters or student.hints.parameters
         return Tuner(
             student, parameters, self.optimizer or student.hints.optimizer, self.lr or default_lr

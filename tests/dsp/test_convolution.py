@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from lightning_ttt.dsp.bands import bands
 from lightning_ttt.dsp.convolution import convolve, convolve_grid, correlate, product
+from lightning_ttt.dsp.filter_bank import filter_and_mix
 from lightning_ttt.dsp.mixing import mix
 
 
@@ -24,7 +25,8 @@ def test_a_layer_equals_torchs(taps, outputs, samples, dilation, causal):
     arrays = (x.numpy() for x in (signals, weight.flatten(1), gain, bias))
     padded = F.pad(signals, (left, reach - left))
     expected = F.conv1d(padded, gain[:, None, None] * weight, bias, dilation=dilation)
-    torch.testing.assert_close(torch.from_numpy(convolve(*arrays, dilation, left)), expected)
+    output = torch.from_numpy(convolve(*arrays, dilation, left, 0.2))
+    torch.testing.assert_close(output, F.leaky_relu(expected, 0.2))
 
 
 @given(
@@ -62,3 +64,15 @@ def test_the_compiled_mix_has_torchs_values_and_gradient(rate, count):
         assert ("Sum" in mixed.grad_fn.name()) == by_torch
         results.append((mixed, *torch.autograd.grad((mixed - 1j).abs().sum(), gains)))
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
+
+
+@given(rows=st.integers(1, 30), length=st.integers(9, 170))
+def test_the_filter_bank_has_torchs_values_and_gradients(rows, length):
+    torch.manual_seed(0)
+    drawn, results = [torch.randn(*s) for s in ((rows, length), (5, 9), (5,), (2, 5))], []
+    for dtype in (torch.float32, torch.float64):  # which is left to torch
+        inputs = [tensor.to(dtype).requires_grad_() for tensor in drawn]
+        mixed = filter_and_mix(*inputs)
+        results.append((mixed, *torch.autograd.grad(mixed.sin().mean(), inputs)))
+    assert mixed.shape == (2, rows, length - 8)
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3, check_dtype=False)
