@@ -12,19 +12,15 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from torch import Tensor, nn
-from torch.nn import functional as F
 
 from lightning_ttt.backbones.parcnet import PARCnetBackbone
 from lightning_ttt.backbones.playback import play
 from lightning_ttt.checkpoints import load_backbone
-from lightning_ttt.dsp.filter_bank import SLOPE, TAPS
+from lightning_ttt.experiments.plain import PlainPARCnet, frame_by_frame
 from lightning_ttt.experiments.stopwatch import typical_seconds
 from lightning_ttt.experiments.tables import Row
 from lightning_ttt.experiments.workloads import Recording
 from lightning_ttt.metrics.functional import packet_nmse
-from lightning_ttt.networks.frn import FRNNetwork
-from lightning_ttt.networks.parcnet import PARCnetNetwork, leaky
 from lightning_ttt.packets import run_lengths
 from lightning_ttt.tuning import Folds
 from lightning_ttt.tuning.schedule import working_copy
@@ -39,40 +35,12 @@ def _ratio(what: str, ours: float, baseline: float) -> Row:
     return {"comparison": what, "ours_s": ours, "baseline_s": baseline, "ratio": ours / baseline}
 
 
-class _PlainNetwork(PARCnetNetwork):
-    """PARCnet's network as it is usually written: torch's own layers, over the whole input."""
-
-    def __init__(self, backbone: PARCnetBackbone) -> None:
-        super().__init__(backbone.settings.width)
-        self.load_state_dict(backbone.network.state_dict())
-        for layer in self.eval().modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.forward = partial(_plain_convolution, layer)  # type: ignore[method-assign]
-
-    def resume(self, x: Tensor, blocks: int, keep: int) -> Tensor:
-        for block in [*self.encoder, *self.bottleneck][blocks:]:
-            x = block(x)
-        for block in self.decoder:
-            doubled = F.interpolate(x[:, :, 0], scale_factor=2, mode="linear", align_corners=True)
-            x = block(doubled[:, :, None])
-        return self.head(x).tanh()[:, 0, 0, -keep:]
-
-
-def _plain_convolution(
-    layer: Any, x: Tensor, norm: nn.Module | None = None, slope: float = 1.0
-) -> Tensor:
-    (_, taps), (_, dilation), (_, even) = layer.kernel_size, layer.dilation, layer.padding
-    signal = x[:, :, 0] if even or taps == 1 else F.pad(x[:, :, 0], (dilation * (taps - 1), 0))
-    output = F.conv1d(signal, layer.weight[:, :, 0], layer.bias, 1, even, dilation)[:, :, None]
-    return leaky(output if norm is None else norm(output), slope)
-
-
 def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> Iterator[Row]:
     """Also draws gain against time, for the engine and for one epoch of a plain loop."""
     backbone, clip = load_backbone(model), music.clip
     if not isinstance(backbone, PARCnetBackbone):
         raise ValueError(f"{model} holds {backbone.name} weights, not parcnet")
-    plain, batch = _PlainNetwork(backbone), torch.randn(_PLAIN_BATCH, _PLAIN_SAMPLES)
+    plain, batch = PlainPARCnet(backbone), torch.randn(_PLAIN_BATCH, _PLAIN_SAMPLES)
     with torch.no_grad():
         forward = typical_seconds(lambda: plain(batch[:1]), 20)
     frozen = typical_seconds(lambda: music.conceal(model=backbone, tune=False))
@@ -116,7 +84,7 @@ def parcnet_against_plain_torch(model: str, music: Recording, picture: Path) -> 
 def _plain_loop(backbone: PARCnetBackbone, music: Recording) -> Iterator[tuple[float, Any]]:
     """Adam on every weight, in float32, at a fixed rate. Yields the time so far, and the audio."""
     student, clip, seconds = working_copy(backbone), music.clip, 0.0
-    student.network, player = _PlainNetwork(backbone), working_copy(backbone)
+    student.network, player = PlainPARCnet(backbone), working_copy(backbone)
     optimizer, rng = torch.optim.Adam(student.parameters(), _PLAIN_LR), np.random.default_rng(0)
     layout = student.layout(clip.format)
     examples = fold_examples(clip, ~clip.lost, 9, run_lengths(clip.lost), layout, rng)
@@ -133,20 +101,6 @@ def _plain_loop(backbone: PARCnetBackbone, music: Recording) -> Iterator[tuple[f
         yield seconds, play(player, clip)
 
 
-def _frame_by_frame(network: FRNNetwork, frames: Tensor, state: None) -> tuple[Tensor, None]:
-    """FRN as published: each frame through every layer in turn, in float32."""
-    joiner, encoder_state, predictor_state = network.joiner, None, None
-    outputs = [torch.zeros_like(frames[:, 0])]
-    with torch.autocast("cpu", enabled=False):
-        for frame in frames.split(1, dim=1):
-            encoded, encoder_state = network.encoder(frame, encoder_state)
-            fed_back = outputs[-1].detach().abs().sum(1, keepdim=True)
-            expected, predictor_state = network.predictor(fed_back, predictor_state)
-            planes = F.pad(torch.cat((encoded[:, 0], expected), 1), (TAPS // 2,) * 2, "reflect")
-            outputs.append(frame[:, 0] + joiner.mix(F.leaky_relu(joiner.filters(planes), SLOPE)))
-    return torch.stack(outputs[1:], 1), None
-
-
 def frn_against_frame_by_frame(speech: Recording) -> Iterator[Row]:
     """A whole step at the default settings: the transform, the loss and the optimizer too."""
     clip, rng = speech.clip, np.random.default_rng(0)
@@ -154,7 +108,7 @@ def frn_against_frame_by_frame(speech: Recording) -> Iterator[Row]:
     def step_seconds(plain: bool) -> float:
         student: Any = working_copy(load_backbone("frn"))
         if plain:
-            student.network.forward = partial(_frame_by_frame, student.network)
+            student.network.forward = partial(frame_by_frame, student.network)
         layout, hints = student.layout(clip.format), student.hints
         examples = fold_examples(
             clip, ~clip.lost, hints.most_folds, run_lengths(clip.lost), layout, rng

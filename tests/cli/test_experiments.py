@@ -3,10 +3,12 @@ from pathlib import Path
 
 import pytest
 import soundfile
+import torch
 
 from lightning_ttt.checkpoints import save_backbone
 from lightning_ttt.cli import main
-from tests.helpers import RATE, syllables, tiny_parcnet, voice
+from lightning_ttt.experiments.plain import PlainPARCnet, frame_by_frame
+from tests.helpers import RATE, syllables, tiny_frn, tiny_parcnet, voice
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 
@@ -63,3 +65,10 @@ def test_the_benchmark_fills_in_every_row_that_is_asked_for():
     assert all(row["s_for_0.6"] and row["mb_for_0.6"] for row in rows[:5])
     assert len(table("runs/benchmark/baselines.csv")) == 4
     assert Path("runs/benchmark/gain.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_plain_baselines_compute_what_the_package_does():
+    parcnet, audio = tiny_parcnet().backbone.eval(), torch.randn(2, 512)
+    torch.testing.assert_close(PlainPARCnet(parcnet)(audio, 100), parcnet.network(audio, 100))
+    frn, frames = tiny_frn().backbone.network.eval(), torch.randn(2, 9, 2, 80)
+    torch.testing.assert_close(frame_by_frame(frn, frames, None)[0], frn(frames)[0])
