@@ -8,6 +8,8 @@ from typing import Literal
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import nn, optim
 
+from lightning_ttt.tuning.muon import Muon
+
 _WARM_UP_STEPS = 50
 
 
@@ -59,9 +61,7 @@ class Pretraining:
 
     def _optimizer(self, parameters: Iterable[nn.Parameter]) -> optim.Optimizer:
         if self.optimizer == "muon":
-            return optim.Muon(
-                parameters, self.lr, self.weight_decay, self.beta1, adjust_lr_fn="match_rms_adamw"
-            )
+            return Muon(parameters, self.lr, self.beta1, self.weight_decay)
         settings = (parameters, self.lr, (self.beta1, self.beta2), 1e-8, self.weight_decay)
         if self.optimizer == "radam":
             return optim.RAdam(*settings, decoupled_weight_decay=True)

@@ -8,13 +8,15 @@ from functools import partial
 import torch
 from torch import Tensor, nn, optim
 
+from lightning_ttt.tuning.muon import Muon
+
 Snapshot = dict[str, Tensor]
 OptimizerFactory = Callable[..., optim.Optimizer]
 
 OPTIMIZERS: dict[str, OptimizerFactory] = {
     "adam": partial(optim.Adam, betas=(0.9, 0.99), fused=True),
     "adamw": partial(optim.AdamW, betas=(0.9, 0.99), fused=True),
-    "muon": partial(optim.Muon, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+    "muon": Muon,
     "radam": optim.RAdam,
     "sgd": partial(optim.SGD, momentum=0.9),
 }
