@@ -103,7 +103,7 @@ def run(
             write_csv(folder / "features.csv", rows)  # a long run that is stopped keeps its rows
         start_up = typical_seconds(partial(command, "--help"))
         rows.append(
-            {"feature": "--help", "interface": "command", f"s_for_{min(seconds):g}": start_up}
+            {"feature": "help", "interface": "command", f"s_for_{min(seconds):g}": start_up}
         )
         report(rows, folder / "features.csv")
         if re.search(only, "baselines"):

@@ -52,6 +52,15 @@ def frn_spectral_loss(estimate: Tensor, target: Tensor) -> Tensor:
     return torch.stack(terms).mean()
 
 
+def _compressed(spectrum: Tensor, exponent: float, floor: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The real parts, imaginary parts and magnitudes, once the magnitudes are raised to a power."""
+    # As separate planes, in the order of their memory: interleaved, no loop is vectorised.
+    real, imaginary = spectrum.movedim(-1, 0).mT.contiguous()
+    power = real * real + imaginary * imaginary + floor
+    gain = (power.log() * ((exponent - 1) / 2)).exp()
+    return real * gain, imaginary * gain, power.sqrt() * gain
+
+
 def compressed_spectral_error(
     estimate: Tensor,
     target: Tensor,
@@ -68,14 +77,13 @@ def compressed_spectral_error(
     total = estimate.new_zeros((), dtype=torch.float32)
     for seconds in (0.032, 0.008):
         hop = max(1, round(seconds * sample_rate / 2))
+        size = 2 * hop
         ours, theirs = (
-            _spectrum(x, (2 * hop, 2 * hop, hop), hann=True) * (2 * hop) ** -0.5
+            _compressed(_spectrum(x * size**-0.5, (size, size, hop), hann=True), compression, floor)
             for x in (estimate, target)
         )
-        our_size, their_size = ((_power(x) + floor).sqrt() for x in (ours, theirs))
-        our_gain, their_gain = our_size ** (compression - 1), their_size ** (compression - 1)
-        complex_error = ours * our_gain[..., None] - theirs * their_gain[..., None]
-        size_error = our_size * our_gain - their_size * their_gain
-        total = total + complex_share * complex_error.square().sum()
-        total = total + (1 - complex_share) * size_error.square().sum()
+        real, imaginary, magnitude = (
+            F.mse_loss(*pair, reduction="sum") for pair in zip(ours, theirs, strict=True)
+        )
+        total = total + complex_share * (real + imaginary) + (1 - complex_share) * magnitude
     return total
