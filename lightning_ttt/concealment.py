@@ -14,7 +14,7 @@ from lightning_ttt.packets import Clip, PacketFormat
 from lightning_ttt.packets.dropouts import as_flags, find_dropouts, fit_grid, looks_inverted
 from lightning_ttt.tuning import Result, Schedule, run
 from lightning_ttt.tuning.schedule import Progress
-from lightning_ttt.user_audio import Array, Mode, is_causal, like, to_numpy, to_samples
+from lightning_ttt.user_audio import Array, Mode, is_causal, like, patched, to_numpy, to_samples
 
 
 def conceal(
@@ -64,15 +64,19 @@ def conceal(
     received = clip.audio[:, lead:]
     sent = None if reference is None else _led(_checked(reference, received.shape), lead)
     result = run(backbone, clip, schedule, reference=sent, seed=seed, progress=progress)
-    repaired, missing = result.audio[:, lead:], clip.missing[lead:]
+    repaired, report = result.audio[:, lead:], result.report
     gaps = [(start - lead, stop - lead) for start, stop in clip.gaps]
     if denoise:
+        missing = clip.missing[lead:]
         cleaned = denoising.denoise(repaired, sample_rate, "cnpe", mode, missing, packet_size=1)
-        return Result(like(audio, cleaned), result.report, gaps)
-    unchanged = repaired == received
-    np.copyto(unchanged, False, where=missing)
-    del clip, received, missing  # of a long recording, a copy too many while it is converted
-    return Result(like(audio, repaired, unchanged), result.report, gaps)
+        return Result(like(audio, cleaned), report, gaps)
+    changed = repaired != received
+    for start, stop in gaps:
+        changed[:, start:stop] = True
+    repairs = repaired[changed]
+    # An hour at 48 kHz is 0.7 GB for each copy, so ours go before the user's is made.
+    del clip, received, repaired, result
+    return Result(patched(audio, changed, repairs), report, gaps)
 
 
 def _clip_of(

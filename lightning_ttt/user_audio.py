@@ -53,22 +53,33 @@ def to_samples(audio: Any, name: str = "audio") -> Samples:
     return samples if array.dtype.kind == "f" else (samples - zero) / full_scale
 
 
-def like(template: Array, samples: Samples, unchanged: Flags | None = None) -> Array:
-    """``samples`` in the shape, type and device of ``template``, whose ``unchanged`` ones stay.
-
-    Keeping those spares received samples the round trip through float32.
-    """
+def like(template: Array, samples: Samples) -> Array:
+    """``samples`` in the shape, type and device of ``template``."""
     original = to_numpy(template)
-    converted: NDArray[Any] = samples.reshape(original.shape)
-    if original.dtype.kind != "f":
-        (zero, full_scale), limits = _zero_and_full_scale(original.dtype), np.iinfo(original.dtype)
-        largest = min(limits.max, np.nextafter(limits.max + 1.0, 0))
-        converted = converted * np.float64(full_scale)
-        converted += zero
-        converted.round(out=converted).clip(limits.min, largest, out=converted)
-    converted = converted.astype(original.dtype, copy=False)
-    if unchanged is not None:
-        np.copyto(converted, original, where=unchanged.reshape(original.shape))
+    return _of_kind(template, _in_type(samples.reshape(original.shape), original.dtype))
+
+
+def patched(audio: Array, changed: Flags, samples: Samples) -> Array:
+    """A copy of ``audio`` with ``samples`` in the ``changed`` places.
+
+    The others are spared the round trip through float32.
+    """
+    copy = to_numpy(audio).copy()
+    copy[changed.reshape(copy.shape)] = _in_type(samples, copy.dtype)
+    return _of_kind(audio, copy)
+
+
+def _in_type(samples: Samples, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind == "f":
+        return samples.astype(dtype, copy=False)
+    (zero, full_scale), limits = _zero_and_full_scale(dtype), np.iinfo(dtype)
+    largest = min(limits.max, np.nextafter(limits.max + 1.0, 0))
+    scaled = samples * np.float64(full_scale)
+    scaled += zero
+    return scaled.round(out=scaled).clip(limits.min, largest, out=scaled).astype(dtype)
+
+
+def _of_kind(template: Array, values: NDArray[Any]) -> Array:
     if isinstance(template, Tensor):
-        return torch.from_numpy(converted).to(template)
-    return cast(Array, converted)
+        return torch.from_numpy(values).to(template)
+    return cast(Array, values)

@@ -123,3 +123,11 @@ def test_audio_that_needs_no_wiping_is_neither_changed_nor_handed_back(model, mo
     output = conceal(audio, RATE, lost, PACKET, mode, model, tune=False).audio
     assert np.array_equal(audio, kept)
     assert not np.shares_memory(output, audio)
+
+
+@pytest.mark.parametrize("packet_size", [1, 320])
+def test_a_silent_repair_still_replaces_what_the_gap_held(packet_size):
+    audio = np.zeros((2, 16000))
+    audio[:, 3200:3520] = np.nan
+    lost = np.isnan(audio[0, ::packet_size])
+    assert not conceal(audio, 16000, lost, packet_size, tune=False).audio.any()
