@@ -71,11 +71,12 @@ def conceal(
         cleaned = denoising.denoise(repaired, sample_rate, "cnpe", mode, missing, packet_size=1)
         return Result(like(audio, cleaned), report, gaps)
     changed = repaired != received
-    for start, stop in gaps:
+    for start, stop in gaps:  # not clip.missing, which would be another flag for each sample
         changed[:, start:stop] = True
+    # An hour at 48 kHz is 0.7 GB for each copy, so each goes before the next is made.
+    del clip, received
     repairs = repaired[changed]
-    # An hour at 48 kHz is 0.7 GB for each copy, so ours go before the user's is made.
-    del clip, received, repaired, result
+    del repaired, result
     return Result(patched(audio, changed, repairs), report, gaps)
 
 
